@@ -1,0 +1,109 @@
+"""The settings, as the rest of the program sees them: checked, with defaults filled in and keys looked up."""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct, field
+
+Api: TypeAlias = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
+Auth: TypeAlias = Literal["bearer", "api-key", "none"]
+DEFAULT_PORT = 8329
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Prices(Table, frozen=True, kw_only=True):
+    """For a million tokens. A cache price that is left out is the input price."""
+
+    input: float = 0
+    output: float = 0
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+class Provider(Table, frozen=True, kw_only=True):
+    base_url: str
+    api: Api | None = None  # None: found by trying
+    preset: str | None = None
+    auth: Auth | None = None  # None: as the protocol does it
+    key_env: str | list[str] | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    proxy: str | None = None  # None: from the environment; empty: none
+    ca_file: str | None = None
+
+    tool_call_parser: str = "auto"
+    quirks: dict[str, Any] = field(default_factory=dict)
+    set_fields: dict[str, Any] = field(default_factory=dict)
+    remove_fields: list[str] = field(default_factory=list)
+
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    vision_model: str | None = None
+    prices: Prices | None = None
+
+    mask_secrets: bool = False
+    secret_patterns: list[str] = field(default_factory=list)
+
+    max_concurrency: int | None = None
+    queue_timeout: float = 600
+    connect_timeout: float = 10
+    first_byte_timeout: float = 1800  # a long prompt on a small GPU, or all of a reply that is not streamed
+    idle_timeout: float = 600
+    retry_budget: float = 20  # seconds that one request may spend waiting to try again
+
+
+class Model(Provider, frozen=True, kw_only=True):
+    """A model's own settings over its provider's."""
+
+    name: str
+    provider: str
+    upstream_model: str
+
+
+class Route(Table, frozen=True, kw_only=True):
+    model: str
+    fallbacks: list[str] = field(default_factory=list)
+
+
+class Traces(Table, frozen=True, kw_only=True):
+    owner: Literal["full", "metadata", "off"] = "full"
+    named_keys: Literal["full", "metadata", "off"] = "metadata"
+    max_days: float = 14
+    max_megabytes: float = 1000
+
+
+class Limits(Table, frozen=True, kw_only=True):
+    body_megabytes: float = 128  # after decompression
+    event_megabytes: float = 64
+    header_seconds: float = 30
+    shutdown_seconds: float = 120
+    state_days: float = 30  # stored responses, reasoning state and image descriptions
+
+
+class Config(Table, frozen=True, kw_only=True):
+    providers: dict[str, Provider] = field(default_factory=dict)
+    models: dict[str, Model] = field(default_factory=dict)
+    routes: dict[str, Route] = field(default_factory=dict)
+    host: str = "127.0.0.1"
+    port: int = DEFAULT_PORT
+    allowed_hosts: list[str] = field(default_factory=list)
+    database_url: str
+    traces: Traces = Traces()
+    limits: Limits = Limits()
+    secrets: "Secrets"
+
+
+class Secrets:
+    """The values that come from the environment and the `env` file. Not a Struct, so that they are never printed."""
+
+    def __init__(self, owner_key: str, variables: dict[str, str]) -> None:
+        self.owner_key = owner_key
+        self.variables = variables  # each variable that a `key_env` names, if it is set, and the proxy variables
+
+    def keys_of(self, provider: Provider) -> list[str]:
+        return [key for name in key_variables(provider) if (key := self.variables.get(name))]
+
+
+def key_variables(provider: Provider) -> list[str]:
+    return [provider.key_env] if isinstance(provider.key_env, str) else provider.key_env or []

@@ -1,0 +1,56 @@
+"""Why a request failed, in terms that each protocol can put its own way."""
+
+from typing import Literal, TypeAlias
+
+ErrorKind: TypeAlias = Literal[
+    "invalid_request",
+    "context_overflow",
+    "authentication",
+    "permission",
+    "not_found",
+    "too_large",
+    "rate_limit",
+    "quota",
+    "overloaded",
+    "timeout",
+    "server",
+]
+
+_STATUS: dict[ErrorKind, int] = {
+    "invalid_request": 400,
+    "context_overflow": 400,
+    "authentication": 401,
+    "permission": 403,
+    "not_found": 404,
+    "too_large": 413,
+    "rate_limit": 429,
+    "quota": 429,
+    "server": 502,
+    "overloaded": 503,
+    "timeout": 504,
+}
+
+
+class ApiError(Exception):
+    def __init__(
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        status: int | None = None,
+        code: str | None = None,
+        param: str | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.status = status or _STATUS[kind]
+        self.code = code
+        self.param = param
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may succeed if it is sent again."""
+        return self.kind in ("rate_limit", "overloaded", "timeout", "server")

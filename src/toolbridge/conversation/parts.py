@@ -1,0 +1,91 @@
+"""What a message is made of.
+
+`extras` holds the fields of the source that the form has no place for. They go on to the same protocol and are
+removed, with a note, before any other, so a writer may always merge them in.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from toolbridge.jsontext import Json, LazyStr, plain
+
+# A function takes a JSON object; a freeform tool takes text; a search is Responses' client-run tool search.
+CallKind: TypeAlias = Literal["function", "freeform", "search"]
+
+
+class Text(Struct, gc=False):
+    lazy: LazyStr
+    extras: Json | None = None
+    refusal: bool = False
+
+    @property
+    def text(self) -> str:
+        return plain(self.lazy)
+
+
+class Media(Struct, gc=False):
+    """An image, a document or a sound: base64 `data`, or else a `url`."""
+
+    media_type: str
+    data: LazyStr = ""
+    url: str = ""
+    filename: str = ""
+    extras: Json | None = None
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+
+class Seal(Struct, frozen=True):
+    """Opaque reasoning state, such as a signature, which only its issuer can use."""
+
+    protocol: str
+    data: str = ""
+    kind: str = ""  # tells apart the protocol's own forms of state
+    issuer: str = ""  # empty when the state came bare from a client, and any upstream of its protocol may have made it
+
+
+class Reasoning(Struct, gc=False):
+    """What the model thought. State that a protocol hangs on a call is a part with no text, just before that call."""
+
+    text: str = ""
+    seal: Seal | None = None
+    extras: Json | None = None
+
+
+class ToolCall(Struct, gc=False):
+    id: str
+    name: str
+    arguments: str = ""  # JSON as the model wrote it, or a freeform tool's text
+    kind: CallKind = "function"
+    namespace: str = ""
+    extras: Json | None = None
+
+
+class ToolResult(Struct, gc=False):
+    call_id: str
+    content: "list[Part]"
+    is_error: bool = False
+    extras: Json | None = None
+
+
+class Native(Struct, gc=False):
+    """Something that only its own protocol has, kept as it came."""
+
+    kind: str
+    extras: Json
+    stand_in: "list[Part] | None" = None  # says the same to an upstream that lacks the feature
+    refusal: str = ""  # set where the task would change without it: why no other protocol can be used
+    is_item: bool = False  # stands beside messages, not inside one
+
+
+Part: TypeAlias = Text | Media | Reasoning | ToolCall | ToolResult | Native
+
+
+def text_of(parts: list[Part], separator: str = "\n\n") -> LazyStr:
+    """All the text among the parts as one string, which is left encoded if it can be."""
+    if len(parts) == 1 and type(only := parts[0]) is Text:
+        return only.lazy
+    return separator.join([part.text for part in parts if isinstance(part, Text)])

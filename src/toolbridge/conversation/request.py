@@ -1,0 +1,103 @@
+"""A request for one reply."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Raw, Struct, field
+
+from toolbridge.conversation.parts import CallKind, Part
+from toolbridge.jsontext import ABSENT, Json, LazyStr
+
+Role: TypeAlias = Literal["system", "developer", "user", "assistant"]
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+class Message(Struct, gc=False):
+    """Tool results are parts of a user message."""
+
+    role: Role
+    parts: list[Part]
+    extras: Json | None = None
+
+
+class Grammar(Struct):
+    syntax: str
+    definition: str
+
+
+class Namespace(Struct, frozen=True):
+    name: str
+    description: str = ""
+
+
+class Tool(Struct, gc=False):
+    """A tool that the client runs."""
+
+    name: str
+    description: LazyStr = ""
+    schema: Raw = ABSENT  # JSON Schema of a function's arguments
+    kind: CallKind = "function"
+    strict: bool | None = None
+    grammar: Grammar | None = None  # of a freeform tool's text
+    namespace: Namespace | None = None
+    deferred: bool = False  # hidden from the model until a tool search finds it
+    inline: bool = False  # declared by a native part of the history, not in the list of tools
+    extras: Json | None = None
+
+
+class HostedTool(Struct):
+    """A tool that one vendor defines, kept as it came."""
+
+    kind: str
+    extras: Json
+    is_search: bool = False
+    client_runs_it: bool = False
+
+
+class ToolChoice(Struct):
+    mode: Literal["auto", "none", "required", "tool", "hosted"] = "auto"
+    name: str = ""
+    namespace: str = ""
+    allowed: list[str] | None = None  # the only tools that may be called
+
+
+class Thinking(Struct):
+    """How hard to reason, as the client put it. With neither an effort nor a budget, the model decides."""
+
+    effort: str = ""  # one of EFFORTS; "none" switches reasoning off
+    budget: int | None = None
+    visible: bool = False  # the client asked to read the reasoning
+
+
+class OutputFormat(Struct):
+    """The reply must be JSON: any object, or one that fits `schema`."""
+
+    schema: Raw = ABSENT
+    name: str = "output"
+    description: str = ""
+    strict: bool | None = None
+
+
+class Request(Struct, kw_only=True):
+    protocol: str  # the one that it was read from, which all its extras belong to
+    model: str
+    messages: list[Message]
+    stream: bool = False
+    tools: list[Tool] = field(default_factory=list)
+    hosted_tools: list[HostedTool] = field(default_factory=list)
+    tool_choice: ToolChoice | None = None
+    parallel_calls: bool | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    seed: int | None = None
+    stop: list[str] = field(default_factory=list)
+    thinking: Thinking | None = None
+    output_format: OutputFormat | None = None
+    session: str = ""  # the client's own name for the conversation, which prefix caches are keyed by
+    previous_response: str = ""
+    store: bool | None = None
+    compact: bool = False  # asks for the history to be compacted, not answered
+    extras: Json = field(default_factory=dict)
+    # What the protocol's reader leaves for its own reply writer, such as the settings that a reply repeats.
+    echo: Json = field(default_factory=dict)

@@ -1,0 +1,57 @@
+"""JSON as the gateway handles it: long strings stay encoded, and half an emoji is not an error."""
+
+import re
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+T = TypeVar("T")
+Json: TypeAlias = dict[str, Any]
+# A string, or its JSON encoding as the client sent it. Most of an agent's history is only copied from one body
+# to another, and not decoding it halves the cost of a request.
+LazyStr: TypeAlias = str | Raw
+
+ABSENT = Raw()
+encode = msgspec.json.Encoder().encode
+
+_ANY = msgspec.json.Decoder()
+_STRING = msgspec.json.Decoder(str)
+_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_BLANK = re.compile(rb'"(?: |\\[nrtf])*+"')
+# Escaped backslashes and whole pairs are matched too, so that only what is left can be a lone half.
+_SURROGATE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+def decode(data: bytes | str | Raw, decoder: "msgspec.json.Decoder[T]" = _ANY) -> T:
+    """Decode JSON. A lone surrogate, which JavaScript leaves when it cuts a string, becomes U+FFFD."""
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        source = data.encode() if isinstance(data, str) else bytes(data)
+        return decoder.decode(_SURROGATE.sub(lambda found: found[1] or rb"\ufffd", source))
+
+
+def dumps(value: object) -> str:
+    return encode(value).decode()
+
+
+def plain(text: LazyStr) -> str:
+    return text if isinstance(text, str) else _STRING.decode(text)
+
+
+def is_blank(text: LazyStr) -> bool:
+    if isinstance(text, str):
+        return not text or text.isspace()
+    return _BLANK.fullmatch(memoryview(text)) is not None
+
+
+def is_object(text: str) -> bool:
+    """Whether the text is exactly one JSON object."""
+    try:
+        _OBJECT.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,85 @@
+"""What an upstream accepts, as data.
+
+The layers, each overriding the one before: the protocol's defaults, a preset, what a named model family needs, what
+was learnt from refusals, and the user's settings.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct, field
+
+from toolbridge.conversation.request import EFFORTS
+
+Overrides: TypeAlias = dict[str, Any]
+
+
+class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    # Leaked calls and reasoning
+    tool_call_parser: str = "auto"
+    starts_in_reasoning: bool = False  # the prompt ends in <think>, so the reply holds only the closer
+    parses_calls: bool = True  # False: it renders tools into the prompt, but only under `tool_choice: none`
+
+    # Tools
+    freeform_tools: bool = False
+    freeform_history: bool = False
+    native_features: bool = False  # namespaces, tool search and the like, as the protocol's own vendor has them
+    hosted_tools: bool = True
+    web_search: bool = False  # has a search of its own that can stand in for another vendor's
+    forced_choice: Literal["always", "without_thinking", "never"] = "always"
+    max_name_length: int = 64
+    inline_refs: bool = False
+    plain_unions: bool = False
+    drop_keywords: tuple[str, ...] = ()
+
+    # History
+    call_ids: Literal["any", "kimi", "mistral"] = "any"
+    max_id_length: int = 64
+    one_call_per_turn: bool = False
+    late_system: Literal["keep", "same_protocol", "as_user"] = "as_user"
+    alternate_roles: bool = False
+    prefill: bool = True  # the history may end in an assistant turn
+    images: bool = True
+    result_images: bool = False
+    documents: bool = True
+    drop_items: tuple[str, ...] = ()  # kinds of native item that it refuses
+
+    # Reasoning
+    efforts: tuple[str, ...] = EFFORTS
+    thinking: Literal["adaptive", "budget"] = "budget"
+    reasoning_history: Literal["keep", "drop", "required"] = "keep"
+    reasoning_field: str = "reasoning_content"
+
+    # The request
+    max_output_tokens: int | None = None
+    max_tokens_field: str = "max_tokens"
+    json_schema: bool = True
+    max_stop_sequences: int | None = None
+    stream_only: bool = False
+    needs_instructions: bool = False
+    cache_marks: bool = False
+    cache_key: bool = False
+    drop_fields: tuple[str, ...] = ()  # dotted paths; a `*` steps into every entry of a list
+    set_fields: dict[str, Any] = field(default_factory=dict)
+    drop_betas: tuple[str, ...] = ()
+
+
+_ADDING_UP = ("drop_fields", "drop_betas", "drop_keywords", "drop_items")
+
+
+def merge(*layers: Overrides) -> Overrides:
+    """Later layers win, except that lists of things to drop, and fields to set, add up."""
+    merged: Overrides = {}
+    for layer in layers:
+        for name, value in layer.items():
+            if name in _ADDING_UP:
+                merged[name] = tuple(dict.fromkeys((*merged.get(name, ()), *value)))
+            elif name == "set_fields":
+                merged[name] = merged.get(name, {}) | value
+            else:
+                merged[name] = value
+    return merged
+
+
+def combine(*layers: Overrides) -> Quirks:
+    return msgspec.convert(merge(*layers), Quirks)

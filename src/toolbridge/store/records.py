@@ -1,0 +1,67 @@
+"""What the gateway hands to the store, and gets back from it."""
+
+from msgspec import Struct, field
+
+from toolbridge.conversation.events import Usage
+from toolbridge.conversation.notes import Note
+
+OWNER = "owner"  # the name of the owner's key, which no named key may take
+
+
+class ClientKey(Struct, frozen=True):
+    name: str
+    models: tuple[str, ...] = ()  # globs; none allows every model
+    requests_per_minute: int | None = None
+
+
+class Attempt(Struct):
+    """One request to an upstream."""
+
+    model: str
+    provider: str
+    protocol: str
+    url: str  # without credentials
+    status: int = 0  # 0: no answer came
+    seconds: float = 0
+    error: str = ""
+
+
+class Wire(Struct):
+    """The bodies that crossed the wire; the upstream's are those of the last attempt. Headers are never kept."""
+
+    client_request: bytes = b""
+    upstream_request: bytes = b""
+    upstream_reply: list[bytes] = field(default_factory=list)
+    client_reply: list[bytes] = field(default_factory=list)
+
+
+class Call(Struct, kw_only=True):
+    """One request of a client, from arrival to its last byte."""
+
+    id: str
+    started: float  # seconds since the epoch
+    key: str
+    agent: str
+    role: str = ""  # "subagent" or "auxiliary"
+    conversation: str = ""
+    protocol: str
+    stream: bool = False
+    requested_model: str = ""
+    route: str = ""
+    model: str = ""  # the one that answered, or was tried last
+    provider: str = ""
+    context_window: int | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    status: int = 0  # what the client got, or would have got had the stream not begun; 499 if it hung up
+    finish: str = ""  # a finish reason; empty for a failure
+    error: str = ""
+    seconds: float = 0
+    first_token_seconds: float | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+    request_bytes: int = 0  # of the upstream's request
+    tools_offered: int = 0
+    tools_delivered: int = 0
+    calls: list[str] = field(default_factory=list)  # the tools that the reply called
+    notes: list[Note] = field(default_factory=list)
+    wire: Wire | None = None  # None: metadata only
