@@ -1,0 +1,37 @@
+"""What the dialects are called, here and by the servers that run these models."""
+
+# Each dialect, with the names of vLLM's and SGLang's parsers for it. Case, hyphens and underscores do not count.
+DIALECTS = {
+    "glm": ("glm45", "glm47", "ling3", "poolside_v1"),
+    "hermes": ("qwen", "qwen25", "qwen3_json"),
+    "qwen3-coder": ("qwen3_xml", "qwen4", "mimo"),
+    "seed": ("seed_oss",),
+    "invoke": ("minimax_m2",),
+    "deepseek": ("deepseek_v3", "deepseek_v31"),
+    "dsml": ("deepseek_v32", "deepseek_v4", "deepseek_v41"),
+    "kimi": ("kimi_k2",),
+    "harmony": ("openai", "gpt-oss"),
+    "mistral": (),
+    "llama": ("llama3", "llama3_json", "llama4_json", "pythonic", "llama4_pythonic", "olmo3"),
+    "gemma": ("gemma4", "functiongemma"),
+}
+
+
+def _fold(name: str) -> str:
+    return name.strip().lower().replace("-", "").replace("_", "")
+
+
+_CANONICAL = {"auto": "auto", "off": "off"} | {
+    _fold(name): dialect for dialect, aliases in DIALECTS.items() for name in (dialect, *aliases)
+}
+
+
+def canonical(name: str) -> str:
+    """The dialect that a parser's name stands for, or "auto" or "off"."""
+    if known := _CANONICAL.get(_fold(name)):
+        return known
+    from difflib import get_close_matches
+
+    close = get_close_matches(_fold(name), _CANONICAL, n=1)
+    hint = f' Did you mean "{_CANONICAL[close[0]]}"?' if close else ""
+    raise ValueError(f'"{name}" is not a tool call parser.{hint} The choices are auto, off, {", ".join(DIALECTS)}.')
