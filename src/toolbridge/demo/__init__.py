@@ -1,0 +1,1 @@
+"""A scripted model server, and the demo that runs on it."""
