@@ -1,5 +1,7 @@
 """What the gateway hands to the store, and gets back from it."""
 
+import hashlib
+
 from msgspec import Struct, field
 
 from toolbridge.conversation.events import Usage
@@ -12,6 +14,11 @@ class ClientKey(Struct, frozen=True):
     name: str
     models: tuple[str, ...] = ()  # globs; none allows every model
     requests_per_minute: int | None = None
+
+
+def digest_of(secret: str) -> str:
+    """A key is 256 random bits, so a fast hash with no salt is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 class Attempt(Struct):
@@ -33,6 +40,11 @@ class Wire(Struct):
     upstream_request: bytes = b""
     upstream_reply: list[bytes] = field(default_factory=list)
     client_reply: list[bytes] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        replies = sum(map(len, self.upstream_reply)) + sum(map(len, self.client_reply))
+        return len(self.client_request) + len(self.upstream_request) + replies
 
 
 class Call(Struct, kw_only=True):

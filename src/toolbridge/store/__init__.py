@@ -1,0 +1,1 @@
+"""The database: traces, stored responses, reasoning state and client keys, on SQLite or PostgreSQL."""

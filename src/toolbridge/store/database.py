@@ -1,0 +1,179 @@
+"""Connections and migrations, and all that differs between SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from toolbridge.store.errors import StoreError
+from toolbridge.store.schema import REVISION
+
+_BUSY_SECONDS = 5
+_MIGRATION_LOCK = 0x746F6F6C  # any number that every replica agrees on
+_ROWS_AT_ONCE = 64
+_alembic_lock = threading.Lock()  # Alembic keeps the running migration in a global
+
+
+class Database:
+    """A database whose schema is current. Any thread may use it."""
+
+    def __init__(self, url: str) -> None:
+        self._url = _parse(url)
+        self._sqlite = self._url.drivername == "sqlite"
+        with self._plain_errors():
+            self._engine = _open_sqlite(self._url) if self._sqlite else _open_postgresql(self._url)
+        try:
+            self._migrate()
+        except StoreError:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._plain_errors(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._plain_errors(), self._engine.begin() as connection:
+            if self._sqlite:
+                # SQLite waits for the lock only if it is asked for first, not when a reader turns into a writer.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def reclaim(self) -> None:
+        """Give back the space of deleted rows."""
+        with self.reading() as connection:
+            if not self._sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql("VACUUM calls, packs, responses, memos")
+                return
+            driver: Any = connection.connection.driver_connection
+            while driver.execute("PRAGMA freelist_count").fetchone()[0] and _can_shrink(driver):
+                driver.executescript("PRAGMA incremental_vacuum(2000)")  # `execute` would free only one page
+                let_others_write()
+            driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+            place = self._url.database if self._sqlite else f"{self._url.database} on {self._url.host or 'PostgreSQL'}"
+            raise StoreError(f"The database {place} cannot be used: {cause}") from error
+
+    def _migrate(self) -> None:
+        with self.reading() as connection:
+            if _revision(connection) == REVISION:
+                return
+        from alembic import command
+        from alembic.config import Config
+
+        with _alembic_lock, self.writing() as connection:
+            if not self._sqlite:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            if _revision(connection) > REVISION:
+                raise StoreError("The database was written by a newer toolbridge. Upgrade this one.")
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "toolbridge.store:migrations")
+            command.upgrade(config, "head")
+
+
+def let_others_write() -> None:
+    """Pause between the steps of a long job: SQLite's writers do not queue, but poll for the lock."""
+    time.sleep(0.02)
+
+
+def placeholder(connection: Connection) -> str:
+    """How the driver marks a parameter, for the few statements that run too often to be built by SQLAlchemy."""
+    return "?" if connection.dialect.paramstyle == "qmark" else "%s"
+
+
+def insert_rows(connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Insert many rows with each statement. Row by row, the driver would wait for the interpreter's lock each time."""
+    marks = f"({','.join([placeholder(connection)] * len(columns))})"
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        statement = f"INSERT INTO {table.name} ({','.join(columns)}) VALUES {','.join([marks] * len(some))}"
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+
+
+def storable(name: str) -> str:
+    """A name from a client, as both databases can hold it: PostgreSQL takes no NUL, and limits what it indexes."""
+    return name[:500].encode(errors="replace").replace(b"\0", b"?").decode()
+
+
+def _parse(url: str) -> URL:
+    try:
+        parsed = make_url(url)
+        if parsed.get_backend_name() in ("postgres", "postgresql"):
+            return parsed.set(drivername="postgresql+psycopg")
+        if parsed.drivername == "sqlite" and parsed.database:
+            return parsed
+    except (ArgumentError, ValueError):
+        pass  # its message may quote the password
+    raise StoreError("database_url must look like sqlite:///PATH or postgresql://USER@HOST/DATABASE.")
+
+
+def _revision(connection: Connection) -> str:
+    if not inspect(connection).has_table("alembic_version"):
+        return ""
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() or ""
+
+
+def _open_postgresql(url: URL) -> Engine:
+    url = url.update_query_dict({"connect_timeout": str(_BUSY_SECONDS), **url.query})
+    try:
+        return create_engine(url, pool_pre_ping=True)
+    except ImportError:
+        raise StoreError("PostgreSQL needs its driver: install toolbridge[postgres].") from None
+
+
+def _open_sqlite(url: URL) -> Engine:
+    path = Path(url.database or "")
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(0o600)  # SQLite gives its other files the mode of this one
+    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None})
+    event.listen(engine, "connect", _prepare_sqlite)
+    return engine
+
+
+def _prepare_sqlite(driver: sqlite3.Connection, _: object) -> None:
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            if driver.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+                driver.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # When two processes make this change at once, one is refused without the usual wait.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            let_others_write()
+    driver.executescript(
+        "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST;"
+        "PRAGMA journal_size_limit = 8000000"
+    )
+
+
+def _can_shrink(driver: sqlite3.Connection) -> bool:
+    """False for a file that another program made, whose free pages can only be used again."""
+    return bool(driver.execute("PRAGMA auto_vacuum").fetchone()[0])
