@@ -1,0 +1,115 @@
+"""Finding secrets: those that the rules recognise, and values that are already known."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
+from toolbridge.firewall.rules import RULES, WORD_START
+
+MIN_LENGTH = 4  # of a known value: anything shorter occurs everywhere by chance
+
+_ANCHORS = list(dict.fromkeys(anchor for rule in RULES for anchor in rule.anchors))
+_RULES_AT = [[rule for rule in RULES if anchor in rule.anchors] for anchor in _ANCHORS]
+_find_anchors = BytesAhoCorasick(_ANCHORS, MatchKind.LeftmostLongest, Implementation.DFA).find_matches_as_indexes
+_WORD_START = re.compile(WORD_START.encode())
+
+
+class Found(NamedTuple):
+    kind: str
+    start: int
+    end: int
+
+
+def utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def from_utf8(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
+
+
+def find_secrets(text: str) -> list[Found]:
+    """The secrets in the text, in order and without overlaps."""
+    data = utf8(text)
+    return in_characters(data, merged(recognise(data)))
+
+
+def recognise(data: bytes) -> list[Found]:
+    """What the rules find in UTF-8 text or JSON. The spans may overlap."""
+    found = []
+    read_to: dict[int, int] = {}  # a rule never reads the same text twice
+    for anchor, start, _ in _find_anchors(data):
+        for rule in _RULES_AT[anchor]:
+            if start >= read_to.get(id(rule), 0) and (match := rule.pattern.match(data, start)):
+                read_to[id(rule)] = match.end()
+                if rule.accepts(match):
+                    found.append(Found(rule.kind, *match.span("secret")))
+                    break
+    return found
+
+
+def merged(spans: list[Found]) -> list[Found]:
+    """In order, with those that overlap made one. Of equal spans, the last names the kind."""
+    result: list[Found] = []
+    for span in sorted(reversed(spans), key=lambda span: (span.start, -span.end)):
+        if not result or span.start >= result[-1].end:
+            result.append(span)
+        elif span.end > result[-1].end:
+            result[-1] = result[-1]._replace(end=span.end)
+    return result
+
+
+def in_characters(data: bytes, spans: list[Found]) -> list[Found]:
+    result = []
+    done = count = 0
+    for kind, start, end in spans:
+        first = count + len(from_utf8(data[done:start]))
+        count = first + len(from_utf8(data[start:end]))
+        done = end
+        result.append(Found(kind, first, count))
+    return result
+
+
+def spliced(data: bytes, spans: list[Found], replacements: Iterable[bytes]) -> bytes:
+    pieces: list[bytes] = []
+    done = 0
+    for span, replacement in zip(spans, replacements, strict=True):
+        pieces += data[done : span.start], replacement
+        done = span.end
+    return b"".join([*pieces, data[done:]])
+
+
+class Literals:
+    """Known values and their kinds. Each is found as it is, and JSON-escaped once or twice."""
+
+    def __init__(self, kinds: dict[str, str], *, inside_words: bool = False) -> None:
+        self.kinds = kinds
+        self._inside_words = inside_words
+        forms = {form: kind for value, kind in kinds.items() if len(value) >= MIN_LENGTH for form in _forms(value)}
+        self._forms = list(forms.items())
+        self._automaton = BytesAhoCorasick(forms, MatchKind.LeftmostLongest) if forms else None
+
+    def find(self, data: bytes) -> list[Found]:
+        if self._automaton is None:
+            return []
+        found = []
+        for index, start, end in self._automaton.find_matches_as_indexes(data):
+            form, kind = self._forms[index]
+            # The password "monkey" is not to be found in "monkeypatch".
+            is_word = not self._inside_words and len(form) < 12 and (form.isalpha() or form.isdigit())
+            if not is_word or (_WORD_START.match(data, start) and not data[end : end + 1].isalnum()):
+                found.append(Found(kind, start, end))
+        return found
+
+
+def _forms(value: str) -> Iterator[bytes]:
+    once = _escapes(value)
+    return map(utf8, {value, *once, *(twice for form in once for twice in _escapes(form))})
+
+
+def _escapes(value: str) -> set[str]:
+    narrow = json.dumps(value)[1:-1]
+    return {narrow, narrow.replace("/", "\\/"), json.dumps(value, ensure_ascii=False)[1:-1]}

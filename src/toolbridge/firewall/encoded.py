@@ -1,0 +1,72 @@
+"""Working on JSON without decoding it."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import msgspec
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+from toolbridge.firewall.detect import Found, from_utf8, spliced
+
+# Some encoders escape signs that need no escape, as Go does & and Gson does =. Those for < and > hide no secret.
+_NEEDLESS = {rb"\/": b"/"} | {
+    form % code: json.dumps(chr(code))[1:-1].encode()
+    for code in b"!\"#$%&'()*+,-./:;=?@[\\]^_`{|}~"
+    for form in (rb"\u%04x", rb"\u%04X")
+}
+_find_escapes = BytesAhoCorasick([rb"\\", rb"\/", rb"\u00"], MatchKind.LeftmostFirst).find_matches_as_indexes
+_STRING = re.compile(rb'"((?:[^"\\]++|\\.)*+)"')
+_UNDECODED = msgspec.json.Decoder(msgspec.Raw)
+
+
+def is_json(data: bytes) -> bool:
+    try:
+        _UNDECODED.decode(data)
+    except msgspec.DecodeError:
+        # Half an emoji is refused, but it is still JSON to whoever sent it.
+        return rb"\ud" in data and is_json(data.replace(rb"\ud", rb"\u0"))
+    except RecursionError:
+        return False
+    return True
+
+
+def plainly_escaped(data: bytes) -> bytes:
+    """The same JSON with its needless escapes undone, so that the rules can read it."""
+    spans = [
+        Found("", start, end)
+        for escape, start, _ in _find_escapes(data)
+        if escape and data[start : (end := start + (2 if escape == 1 else 6))] in _NEEDLESS
+    ]
+    return spliced(data, spans, [_NEEDLESS[data[start:end]] for _, start, end in spans]) if spans else data
+
+
+def within_strings(data: bytes, spans: list[Found]) -> list[Found]:
+    """The spans that can be replaced without breaking the JSON: those inside one string that cut no escape."""
+    if not spans:
+        return spans
+    # After this, each backslash begins an escape and each quote begins or ends a string.
+    shape = data.replace(rb"\\", rb"\_").replace(rb"\"", rb"\_")
+
+    def cuts_an_escape(at: int) -> bool:
+        return shape[at - 1 : at] == b"\\" or rb"\u" in shape[max(at - 5, 0) : at]
+
+    kept = []
+    counted = quotes = 0
+    for span in sorted(spans, key=lambda span: span.start):
+        _, start, end = span
+        quotes += shape.count(b'"', counted, start)
+        counted = start
+        if quotes % 2 and b'"' not in shape[start:end] and not cuts_an_escape(start) and not cuts_an_escape(end):
+            kept.append(span)
+    return kept
+
+
+def unescaped(content: bytes) -> str:
+    """The text that a stretch of a JSON string stands for."""
+    text = from_utf8(content)
+    return json.loads(f'"{text}"') if "\\" in text else text
+
+
+def strings(data: bytes) -> Iterator[str]:
+    return map(unescaped, _STRING.findall(data))

@@ -1,0 +1,35 @@
+"""One search for every sort of secret: recognised, given, or matched by a user's pattern."""
+
+import re
+from collections.abc import Iterable
+
+from toolbridge.firewall.detect import Found, Literals, recognise
+from toolbridge.firewall.encoded import strings, within_strings
+
+
+class Scanner:
+    def __init__(self, secrets: Iterable[str], patterns: Iterable[str]) -> None:
+        self._given = Literals(dict.fromkeys(secrets, "credential"))
+        self._patterns = [re.compile(pattern) for pattern in patterns]
+
+    def may_find(self, data: bytes) -> bool:
+        """A quick look, right for text and for JSON. A user's pattern is written for decoded text, so it must wait."""
+        return bool(self._patterns or recognise(data) or self._given.find(data))
+
+    def in_text(self, data: bytes) -> list[Found]:
+        return self._find(data, [data.decode(errors="replace")] if self._patterns else [])
+
+    def in_json(self, data: bytes) -> list[Found]:
+        return within_strings(data, self._find(data, strings(data) if self._patterns else []))
+
+    def _find(self, data: bytes, texts: Iterable[str]) -> list[Found]:
+        found = self._given.find(data) + recognise(data)
+        matched = [
+            match["secret" if "secret" in pattern.groupindex else 0]
+            for text in texts
+            for pattern in self._patterns
+            for match in pattern.finditer(text)
+        ]
+        if matched:
+            found += Literals(dict.fromkeys(filter(None, matched), "custom pattern"), inside_words=True).find(data)
+        return found
