@@ -1,12 +1,18 @@
 """The settings, as the rest of the program sees them: checked, with defaults filled in and keys looked up."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
-Api: TypeAlias = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
-Auth: TypeAlias = Literal["bearer", "api-key", "none"]
+from toolbridge.config.choices import Api as Api
+from toolbridge.config.choices import Auth as Auth
+
 DEFAULT_PORT = 8329
+
+# The upper bounds keep out TOML's `inf`, and sizes and times that nothing further on could hold.
+Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0, le=10**9)]
+Amount: TypeAlias = Annotated[float, Meta(ge=0, le=10**9)]
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -16,10 +22,10 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Prices(Table, frozen=True, kw_only=True):
     """For a million tokens. A cache price that is left out is the input price."""
 
-    input: float = 0
-    output: float = 0
-    cache_read: float | None = None
-    cache_write: float | None = None
+    input: Amount = 0
+    output: Amount = 0
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
 
 
 class Provider(Table, frozen=True, kw_only=True):
@@ -37,20 +43,20 @@ class Provider(Table, frozen=True, kw_only=True):
     set_fields: dict[str, Any] = field(default_factory=dict)
     remove_fields: list[str] = field(default_factory=list)
 
-    context_window: int | None = None
-    max_output_tokens: int | None = None
+    context_window: Count | None = None
+    max_output_tokens: Count | None = None
     vision_model: str | None = None
     prices: Prices | None = None
 
     mask_secrets: bool = False
     secret_patterns: list[str] = field(default_factory=list)
 
-    max_concurrency: int | None = None
-    queue_timeout: float = 600
-    connect_timeout: float = 10
-    first_byte_timeout: float = 1800  # a long prompt on a small GPU, or all of a reply that is not streamed
-    idle_timeout: float = 600
-    retry_budget: float = 20  # seconds that one request may spend waiting to try again
+    max_concurrency: Count | None = None
+    queue_timeout: Positive = 600
+    connect_timeout: Positive = 10
+    first_byte_timeout: Positive = 1800  # a long prompt on a small GPU, or all of a reply that is not streamed
+    idle_timeout: Positive = 600
+    retry_budget: Amount = 20  # seconds that one request may spend waiting to try again
 
 
 class Model(Provider, frozen=True, kw_only=True):
@@ -69,16 +75,16 @@ class Route(Table, frozen=True, kw_only=True):
 class Traces(Table, frozen=True, kw_only=True):
     owner: Literal["full", "metadata", "off"] = "full"
     named_keys: Literal["full", "metadata", "off"] = "metadata"
-    max_days: float = 14
-    max_megabytes: float = 1000
+    max_days: Positive = 14
+    max_megabytes: Positive = 1000
 
 
 class Limits(Table, frozen=True, kw_only=True):
-    body_megabytes: float = 128  # after decompression
-    event_megabytes: float = 64
-    header_seconds: float = 30
-    shutdown_seconds: float = 120
-    state_days: float = 30  # stored responses, reasoning state and image descriptions
+    body_megabytes: Positive = 128  # after decompression
+    event_megabytes: Positive = 64
+    header_seconds: Positive = 30
+    shutdown_seconds: Amount = 120
+    state_days: Positive = 30  # stored responses, reasoning state and image descriptions
 
 
 class Config(Table, frozen=True, kw_only=True):
@@ -86,7 +92,7 @@ class Config(Table, frozen=True, kw_only=True):
     models: dict[str, Model] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
     host: str = "127.0.0.1"
-    port: int = DEFAULT_PORT
+    port: Annotated[int, Meta(ge=0, le=65535)] = DEFAULT_PORT
     allowed_hosts: list[str] = field(default_factory=list)
     database_url: str
     traces: Traces = Traces()

@@ -1,0 +1,72 @@
+"""`toolbridge model`: the names that agents can ask for."""
+
+from typing import Annotated
+
+import typer
+
+from toolbridge.cli.options import ApiOption, ConfigOption, ContextWindowOption, JsonOption, ParserOption, given
+from toolbridge.cli.output import print_rows, remark
+
+app = typer.Typer(name="model", help="Add, list and remove models.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that agents ask for.")]
+
+
+@app.command()
+def add(
+    name: Name,
+    provider: Annotated[str, typer.Option(metavar="NAME", help="The provider that serves it.")],
+    upstream_model: Annotated[
+        str | None, typer.Option(metavar="ID", help="The provider's name for it, if that is another.")
+    ] = None,
+    context_window: ContextWindowOption = None,
+    max_output_tokens: Annotated[
+        int | None, typer.Option(metavar="TOKENS", min=1, help="The most that it can write in one reply.")
+    ] = None,
+    api: ApiOption = None,
+    tool_call_parser: ParserOption = None,
+    config_file: ConfigOption = None,
+) -> None:
+    """Add a model, or change the settings of one."""
+    from toolbridge.config.edit import editing, put
+    from toolbridge.config.paths import Paths
+
+    settings = given(
+        provider=provider,
+        upstream_model=upstream_model,
+        context_window=context_window,
+        max_output_tokens=max_output_tokens,
+        api=api,
+        tool_call_parser=tool_call_parser,
+    )
+    paths = Paths.find(config_file)
+    with editing(paths) as document:
+        saved = document.get("models", {}).get(name, {})
+        if saved.get("provider") != provider:
+            for setting in ("api", "base_url", "key_env", "headers"):  # these were for the other server
+                saved.pop(setting, None)
+        put(document, "models", name, settings)
+    remark(f'Saved the model "{name}" in {paths.config}.')
+
+
+@app.command("list")
+def list_models(as_json: JsonOption = False, config_file: ConfigOption = None) -> None:
+    """List the models."""
+    from toolbridge.config.load import load
+    from toolbridge.config.paths import Paths
+
+    columns = ("name", "provider", "upstream_model", "api", "context_window", "tool_call_parser")
+    models = load(Paths.find(config_file)).models.values()
+    rows = [{column: getattr(model, column) for column in columns} for model in models]
+    print_rows(rows, as_json, empty="There are no models. Add one: toolbridge model add NAME --provider PROVIDER")
+
+
+@app.command()
+def remove(name: Name, config_file: ConfigOption = None) -> None:
+    """Remove a model that no route uses."""
+    from toolbridge.config.edit import editing, remove_model
+    from toolbridge.config.paths import Paths
+
+    with editing(Paths.find(config_file)) as document:
+        remove_model(document, name)
+    remark(f'Removed the model "{name}".')

@@ -1,0 +1,132 @@
+"""`toolbridge provider`: the upstream servers."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from toolbridge.cli.options import (
+    ApiOption,
+    BaseUrlOption,
+    ConfigOption,
+    JsonOption,
+    KeyEnvOption,
+    ParserOption,
+    given,
+)
+from toolbridge.cli.output import print_rows, remark
+from toolbridge.config.choices import Auth
+
+app = typer.Typer(name="provider", help="Add, list and remove upstream servers.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Your name for the server.")]
+
+
+@app.command()
+def add(
+    name: Name,
+    base_url: BaseUrlOption = None,
+    api: ApiOption = None,
+    preset: Annotated[
+        str | None, typer.Option("--preset", metavar="PRESET", help="A known server or vendor, such as vllm or openai.")
+    ] = None,
+    auth: Annotated[Auth | None, typer.Option(help="How the key is sent. Left out, as the protocol does it.")] = None,
+    key_env: KeyEnvOption = None,
+    key_stdin: Annotated[
+        bool, typer.Option("--key-stdin", help="Read the key from standard input, and keep it in the env file.")
+    ] = False,
+    tool_call_parser: ParserOption = None,
+    header: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A header for every request. May be repeated.")
+    ] = None,
+    mask_secrets: Annotated[
+        bool | None, typer.Option("--mask-secrets/--no-mask-secrets", help="Hide tokens and keys from this server.")
+    ] = None,
+    config_file: ConfigOption = None,
+) -> None:
+    """Add a server, or change the settings of one.
+
+    Without --api, the server is asked for its protocol, and the models that it lists are added too. A vendor's preset
+    needs no URL: `toolbridge provider add deepseek`.
+    """
+    from toolbridge.cli.register import add_provider
+    from toolbridge.config.load import load
+    from toolbridge.config.paths import Paths
+    from toolbridge.quirks.presets import PRESETS
+
+    paths = Paths.find(config_file)
+    if key_env and key_stdin:
+        raise typer.BadParameter("give either this or --key-env.", param_hint="--key-stdin")
+    if base_url is None and preset is None and name not in load(paths).providers:
+        if name not in PRESETS or not PRESETS[name].base_url:
+            raise typer.BadParameter("a new provider needs one.", param_hint="--base-url")
+        preset = name
+    settings = given(
+        base_url=base_url,
+        api=api,
+        preset=preset,
+        auth=auth,
+        key_env=key_env,
+        tool_call_parser=tool_call_parser,
+        headers=dict(map(_split_header, header)) if header else None,
+        mask_secrets=mask_secrets,
+    )
+    add_provider(paths, name, settings, _read_key() if key_stdin else None)
+
+
+@app.command("list")
+def list_providers(as_json: JsonOption = False, config_file: ConfigOption = None) -> None:
+    """List the servers. Keys and headers are not shown."""
+    from urllib.parse import urlsplit
+
+    from toolbridge.config.load import load
+    from toolbridge.config.paths import Paths
+    from toolbridge.config.settings import key_variables
+
+    config = load(Paths.find(config_file))
+    rows = []
+    for name, provider in config.providers.items():
+        url = urlsplit(provider.base_url)
+        rows.append(
+            {
+                "name": name,
+                "base_url": url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl(),
+                "api": provider.api,
+                "preset": provider.preset,
+                "key_env": key_variables(provider),
+                "has_key": bool(config.secrets.keys_of(provider)),
+            }
+        )
+    print_rows(rows, as_json, empty="There are no providers. Add one: toolbridge provider add NAME --base-url URL")
+
+
+@app.command()
+def remove(name: Name, config_file: ConfigOption = None) -> None:
+    """Remove a server, with its models and any key that --key-stdin saved."""
+    from toolbridge.cli.register import is_own_variable
+    from toolbridge.config import edit
+    from toolbridge.config.env import save_variables
+    from toolbridge.config.paths import Paths
+
+    paths = Paths.find(config_file)
+    with edit.editing(paths) as document:
+        variable = document.get("providers", {}).get(name, {}).get("key_env")
+        edit.remove(document, "providers", name)
+        models = [model for model, table in document.get("models", {}).items() if table.get("provider") == name]
+        for model in models:
+            edit.remove_model(document, model)
+    if is_own_variable(variable) and variable not in paths.config.read_text(encoding="utf-8"):
+        save_variables(paths.env, {variable: ""})
+    remark(f'Removed the provider "{name}"' + (f" and its models: {', '.join(models)}." if models else "."))
+
+
+def _split_header(header: str) -> tuple[str, str]:
+    name, equals, value = header.partition("=")
+    if not equals:
+        raise typer.BadParameter("expected NAME=VALUE.", param_hint="--header")
+    return name.strip(), value.strip()
+
+
+def _read_key() -> str:
+    key: str = typer.prompt("Key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
+    return key.strip()

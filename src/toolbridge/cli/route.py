@@ -1,0 +1,58 @@
+"""`toolbridge route`: which model answers which agent."""
+
+from typing import Annotated
+
+import typer
+
+from toolbridge.cli.options import ConfigOption, JsonOption, given
+from toolbridge.cli.output import print_rows, remark
+
+app = typer.Typer(name="route", help="Choose which model answers which agent.", no_args_is_help=True)
+
+Glob = Annotated[
+    str,
+    typer.Argument(metavar="GLOB", help="AGENT/NAME or AGENT:ROLE/NAME, with * for any text. Quote it: 'codex/*'."),
+]
+
+
+@app.command("set")
+def set_route(
+    glob: Glob,
+    model: Annotated[str, typer.Option(metavar="NAME", help="The model that answers.")],
+    fallback: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A model to try when those before fail. May be repeated.")
+    ] = None,
+    config_file: ConfigOption = None,
+) -> None:
+    """Send the requests that match GLOB to a model."""
+    from toolbridge.config.edit import editing, put
+    from toolbridge.config.paths import Paths
+
+    paths = Paths.find(config_file)
+    with editing(paths) as document:
+        put(document, "routes", glob, given(model=model, fallbacks=fallback))
+        if not fallback:
+            document["routes"][glob].pop("fallbacks", None)
+    remark(f'Saved the route "{glob}" in {paths.config}.')
+
+
+@app.command("list")
+def list_routes(as_json: JsonOption = False, config_file: ConfigOption = None) -> None:
+    """List the routes."""
+    from toolbridge.config.load import load
+    from toolbridge.config.paths import Paths
+
+    routes = load(Paths.find(config_file)).routes
+    rows = [{"glob": glob, "model": route.model, "fallbacks": route.fallbacks} for glob, route in routes.items()]
+    print_rows(rows, as_json, empty="There are no routes. Add one: toolbridge route set 'codex/*' --model NAME")
+
+
+@app.command()
+def remove(glob: Glob, config_file: ConfigOption = None) -> None:
+    """Remove a route."""
+    from toolbridge.config import edit
+    from toolbridge.config.paths import Paths
+
+    with edit.editing(Paths.find(config_file)) as document:
+        edit.remove(document, "routes", glob)
+    remark(f'Removed the route "{glob}".')

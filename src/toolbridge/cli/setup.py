@@ -1,0 +1,67 @@
+"""The settings that a command runs with: saved ones, a one-off upstream's, or those that a first run asks for."""
+
+import sys
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from shlex import quote
+
+import typer
+
+from toolbridge.cli.options import OneOff
+from toolbridge.cli.output import remark
+from toolbridge.cli.register import add_provider
+from toolbridge.cli.upstreams import one_off_sections, provider_name
+from toolbridge.config.edit import editing, put
+from toolbridge.config.errors import ConfigError
+from toolbridge.config.load import build, load, read_toml
+from toolbridge.config.paths import Paths
+from toolbridge.config.settings import Config
+from toolbridge.config.tables import Toml
+
+
+@dataclass(frozen=True)
+class Setup:
+    paths: Paths
+    config: Config
+    one_off: Toml  # the sections that stand in for the saved ones, if any
+
+    def reload(self) -> Config:
+        return build(read_toml(self.paths) | self.one_off, self.paths)
+
+
+def prepare(config_file: Path | None, one_off: OneOff) -> Setup:
+    """Settings with at least one model. Without `base_url`, `one_off.model` is left to the caller."""
+    paths = Paths.find(config_file)
+    if config_file and not paths.config.exists():
+        raise ConfigError(f"{paths.config}: there is no such file.")
+    if one_off.base_url is None and (one_off.key_env or one_off.api or one_off.context_window):
+        raise ConfigError("--key-env, --api and --context-window describe the server at --base-url. Give that too.")
+    sections = {} if one_off.base_url is None else one_off_sections(one_off, paths)
+    config = build(read_toml(paths) | sections, paths)
+    if not config.providers:
+        _first_run(paths)
+        config = load(paths)
+    if not config.models:
+        provider = quote(next(iter(config.providers)))
+        raise ConfigError(f"No model is set up. Add one: toolbridge model add NAME --provider {provider}")
+    return Setup(paths, config, sections)
+
+
+def _first_run(paths: Paths) -> None:
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        command = " ".join(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
+        raise ConfigError(
+            f"No upstream is set up in {paths.config}. Name one for this run, or save one:\n"
+            f"  toolbridge {command} --base-url URL [--key-env VAR]\n"
+            "  toolbridge provider add NAME --base-url URL [--key-env VAR]"
+        )
+    remark(f"No upstream is set up yet. Your answers are saved in {paths.config.parent}.")
+    base_url = typer.prompt("The server's URL, such as http://127.0.0.1:8000/v1", err=True)
+    key = typer.prompt("Its key (Enter for none)", default="", show_default=False, hide_input=True, err=True)
+    name = provider_name(base_url)
+    add_provider(paths, name, {"base_url": base_url}, key.strip() or None)
+    if not load(paths).models:
+        model = typer.prompt("The model's name", err=True)
+        with editing(paths) as document:
+            put(document, "models", model.strip(), {"provider": name})

@@ -1,0 +1,6 @@
+"""The fixed choices of the settings. The command line needs them for `--help`, so nothing heavy is imported here."""
+
+from typing import Literal, TypeAlias
+
+Api: TypeAlias = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
+Auth: TypeAlias = Literal["bearer", "api-key", "none"]

@@ -1,0 +1,53 @@
+"""Reading the settings' files, and changing them so that no reader sees half a change and no writer loses one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from toolbridge.config.errors import ConfigError
+
+_LOCK_SECONDS = 30
+
+
+def read_text(path: Path) -> str:
+    """A file that does not exist is empty."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Keeps other writers of the file waiting, from the reading of it to its replacement."""
+    from filelock import FileLock, Timeout
+
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock"), timeout=_LOCK_SECONDS):
+            yield
+    except Timeout:
+        raise ConfigError(f"{path}: another toolbridge command is still changing this file.") from None
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Replaces the file in one step, with one that only its owner can read. A symbolic link stays one."""
+    from tempfile import mkstemp
+
+    target = path.resolve()
+    descriptor, draft = mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(target)
+    finally:
+        Path(draft).unlink(missing_ok=True)

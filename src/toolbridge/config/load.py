@@ -1,0 +1,93 @@
+"""From the files to a checked `Config`."""
+
+import tomllib
+from collections.abc import Collection
+from typing import Any
+
+from toolbridge.config.env import read_secrets
+from toolbridge.config.errors import ConfigError, suggest
+from toolbridge.config.files import read_text
+from toolbridge.config.paths import Paths
+from toolbridge.config.providers import build_model, build_provider, check_settings
+from toolbridge.config.settings import Config, Model, Provider, Route, key_variables
+from toolbridge.config.tables import Key, Mistake, Toml, check_table
+
+UPSTREAM_SECTIONS = ("providers", "models", "routes")
+
+
+def load(paths: Paths) -> Config:
+    """The saved settings. Without a config file they are the defaults; without an owner's key, one is made."""
+    return build(read_toml(paths), paths)
+
+
+def read_toml(paths: Paths) -> Toml:
+    try:
+        return tomllib.loads(read_text(paths.config))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{paths.config}: this is not valid TOML: {error}.") from None
+
+
+def build(document: Toml, paths: Paths, *, source: str | None = None) -> Config:
+    """Checks a document of settings. A mistake is blamed on `source`, which is the config file unless it is given."""
+    try:
+        settings = _settings(document, paths)
+    except Mistake as mistake:
+        raise ConfigError(f"{source or paths.config}: {mistake}") from None
+    upstreams = (*settings["providers"].values(), *settings["models"].values())
+    secrets = read_secrets(paths.env, (name for upstream in upstreams for name in key_variables(upstream)))
+    return Config(**settings, secrets=secrets)
+
+
+def _settings(document: Toml, paths: Paths) -> dict[str, Any]:
+    general: Toml = document | {section: {} for section in UPSTREAM_SECTIONS}
+    settings = {"database_url": f"sqlite:///{paths.database}"} | check_table(general, Config, (), without=("secrets",))
+    if not settings["database_url"].startswith(("sqlite:///", "postgresql://", "postgresql+", "postgres://")):
+        raise Mistake(("database_url",), "expected sqlite:///PATH or postgresql://USER@HOST/DATABASE.")
+
+    folder = paths.config.parent
+    tables = {
+        name: check_settings(table, Provider, ("providers", name), folder)
+        for name, table in _section(document, "providers").items()
+    }
+    providers = {name: build_provider(name, table) for name, table in tables.items()}
+
+    models = {}
+    for name, table in _section(document, "models").items():
+        own = check_settings(table, Model, ("models", name), folder)
+        _check_reference(own.get("provider"), "provider", providers, ("models", name, "provider"))
+        models[name] = build_model(name, own, tables[own["provider"]])
+    for section, upstreams in (("providers", providers), ("models", models)):
+        for name, upstream in upstreams.items():
+            if upstream.vision_model:
+                _check_reference(upstream.vision_model, "model", models, (section, name, "vision_model"))
+
+    routes = {glob: _route(table, models, ("routes", glob)) for glob, table in _section(document, "routes").items()}
+    return settings | {"providers": providers, "models": models, "routes": routes}
+
+
+def _section(document: Toml, section: str) -> Toml:
+    entries = document.get(section, {})
+    if not (isinstance(entries, dict) and all(isinstance(entry, dict) for entry in entries.values())):
+        raise Mistake((section,), f"each entry is a table of its own, begun by a line such as [{section}.NAME].")
+    for name, entry in entries.items():
+        if not (name.strip() and name.isprintable()):
+            raise Mistake((section, name), "a name is one line of text, and not empty.")
+        for rest in entry:
+            if rest[:1].isdigit():  # to TOML, [models.glm-4.7] is the table "7" inside the table "glm-4"
+                raise Mistake((section, name, rest), f'a name with a dot needs quotes: [{section}."{name}.{rest}"].')
+    return entries
+
+
+def _route(table: Toml, models: Collection[str], key: Key) -> Route:
+    settings = check_table(table, Route, key)
+    _check_reference(settings.get("model"), "model", models, (*key, "model"))
+    for fallback in settings.get("fallbacks", ()):
+        _check_reference(fallback, "model", models, (*key, "fallbacks"))
+    return Route(**settings)
+
+
+def _check_reference(name: str | None, kind: str, known: Collection[str], key: Key) -> None:
+    if name is None:
+        raise Mistake(key, f'it is missing. Add a line such as {kind} = "{next(iter(known), "NAME")}".')
+    if name not in known:
+        raise Mistake(key, f'there is no {kind} "{name}". {suggest(name, known)}')

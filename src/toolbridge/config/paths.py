@@ -1,0 +1,28 @@
+"""Where the files are."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Paths:
+    config: Path
+    database: Path
+
+    @property
+    def env(self) -> Path:
+        return self.config.with_name("env")
+
+    @classmethod
+    def find(cls, config: Path | None = None) -> "Paths":
+        """In the platform's folders, or all in TOOLBRIDGE_HOME. A `config` that is given takes the env file along."""
+        home = os.environ.get("TOOLBRIDGE_HOME")
+        config_folder = Path(home or platformdirs.user_config_dir("toolbridge", appauthor=False))
+        state_folder = Path(home or platformdirs.user_state_dir("toolbridge", appauthor=False))
+        return cls(
+            config=(config or config_folder / "config.toml").expanduser().absolute(),
+            database=(state_folder / "toolbridge.db").expanduser().absolute(),
+        )

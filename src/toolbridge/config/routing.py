@@ -1,0 +1,77 @@
+"""Finds the model that a requested name stands for."""
+
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from msgspec import Struct
+
+from toolbridge.config.settings import Config, Model
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.request import EFFORTS, Thinking
+
+MAX_NAME_LENGTH = 512
+_SUFFIX = re.compile(rf"(.+?) ?\(({'|'.join(EFFORTS)}|auto|-1|[0-9]{{1,9}})\)", re.IGNORECASE | re.ASCII)
+
+
+class Resolution(Struct):
+    models: list[Model]  # the first choice, then its fallbacks
+    route: str = ""  # the glob that chose them
+    thinking: Thinking | None = None  # what the name's suffix asked for
+
+
+def resolve(config: Config, name: str, agent: str, role: str = "") -> Resolution:
+    """A route for the agent's role, else one for the agent, else the model of that name."""
+    if len(name) > MAX_NAME_LENGTH:
+        raise ApiError("invalid_request", f"A model's name has at most {MAX_NAME_LENGTH} characters.", param="model")
+    wanted, thinking = _split_suffix(config, name, agent, role) if name.endswith(")") else (name, None)
+    if config.routes and (glob := _best_glob(tuple(config.routes), wanted, agent, role)):
+        route = config.routes[glob]
+        names = dict.fromkeys((route.model, *route.fallbacks))
+        return Resolution([config.models[name] for name in names], glob, thinking)
+    if model := config.models.get(wanted):
+        return Resolution([model], "", thinking)
+    choices = f"The models are: {', '.join(config.models)}." if config.models else "No model is set up yet."
+    raise ApiError("not_found", f'There is no model "{name}". {choices}', code="model_not_found", param="model")
+
+
+def _split_suffix(config: Config, name: str, agent: str, role: str) -> tuple[str, Thinking | None]:
+    """Reads `NAME(high)` and `NAME(8192)`, unless a model or a route spells out the whole name."""
+    suffix = _SUFFIX.fullmatch(name)
+    if not suffix or name in config.models or _best_glob(tuple(config.routes), name, agent, role).endswith(")"):
+        return name, None
+    level = suffix[2].lower()
+    if level in ("auto", "-1"):
+        return suffix[1], Thinking()
+    if level in EFFORTS:
+        return suffix[1], Thinking(effort=level)
+    return suffix[1], Thinking(budget=int(level)) if int(level) else Thinking(effort="none")
+
+
+@lru_cache(maxsize=1024)
+def _best_glob(globs: tuple[str, ...], name: str, agent: str, role: str) -> str:
+    matching = (glob for glob in globs if _matches(glob, name, agent, role))
+    return max(matching, key=_rank, default="")
+
+
+def _matches(glob: str, name: str, agent: str, role: str) -> bool:
+    # The halves are matched apart, since a model's name may hold slashes of its own.
+    asker, name_glob = _halves(glob)
+    if ":" in asker and not role:
+        return False
+    return _fits(f"{agent}:{role}" if ":" in asker else agent, asker) and _fits(name, name_glob)
+
+
+def _rank(glob: str) -> tuple[bool, int]:
+    """A route for a role comes first, then the one with the most literal characters."""
+    asker, name_glob = _halves(glob)
+    return ":" in asker, sum(character not in "*?" for character in asker + name_glob)
+
+
+def _halves(glob: str) -> tuple[str, str]:
+    asker, slash, name_glob = glob.partition("/")
+    return (asker, name_glob) if slash else ("*", glob)
+
+
+def _fits(text: str, glob: str) -> bool:
+    return fnmatchcase(text, glob.replace("[", "[[]"))  # brackets are literal, as in Claude Code's `opus[1m]`
