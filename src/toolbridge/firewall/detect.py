@@ -5,15 +5,20 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from toolbridge.firewall.rules import RULES, WORD_START
 
 MIN_LENGTH = 4  # of a known value: anything shorter occurs everywhere by chance
 
-_ANCHORS = list(dict.fromkeys(anchor for rule in RULES for anchor in rule.anchors))
-_RULES_AT = [[rule for rule in RULES if anchor in rule.anchors] for anchor in _ANCHORS]
-_find_anchors = BytesAhoCorasick(_ANCHORS, MatchKind.LeftmostLongest, Implementation.DFA).find_matches_as_indexes
+_RULES_AT = {anchor: [rule for rule in RULES if anchor in rule.anchors] for rule in RULES for anchor in rule.anchors}
+# The automaton's vectorised search takes at most 64 words and looks at as many bytes as the shortest has, up to four.
+# So two searches, with the short anchors apart, take a third of the time of one.
+_SEARCHES = [
+    (BytesAhoCorasick(anchors, MatchKind.LeftmostLongest).find_matches_as_indexes, [_RULES_AT[a] for a in anchors])
+    for anchors in ([a for a in _RULES_AT if len(a) < 4], [a for a in _RULES_AT if len(a) >= 4])
+]
+_RANK = {rule.kind: rank for rank, rule in enumerate(RULES)}
 _WORD_START = re.compile(WORD_START.encode())
 
 
@@ -40,21 +45,23 @@ def find_secrets(text: str) -> list[Found]:
 def recognise(data: bytes) -> list[Found]:
     """What the rules find in UTF-8 text or JSON. The spans may overlap."""
     found = []
-    read_to: dict[int, int] = {}  # a rule never reads the same text twice
-    for anchor, start, _ in _find_anchors(data):
-        for rule in _RULES_AT[anchor]:
-            if start >= read_to.get(id(rule), 0) and (match := rule.pattern.match(data, start)):
-                read_to[id(rule)] = match.end()
-                if rule.accepts(match):
-                    found.append(Found(rule.kind, *match.span("secret")))
-                    break
-    return found
+    for search, rules_at in _SEARCHES:
+        read_to: dict[int, int] = {}  # a rule never reads the same text twice
+        for anchor, start, _ in search(data):
+            for rule in rules_at[anchor]:
+                if match := start >= read_to.get(id(rule), 0) and rule.pattern.match(data, start):
+                    read_to[id(rule)] = match.end()
+                    if rule.accepts(match):
+                        found.append(Found(rule.kind, *match.span("secret")))
+                        break
+    # A vendor's token that is assigned to a name is found twice, and the vendor says more.
+    return sorted(found, key=lambda span: _RANK[span.kind]) if found else found
 
 
 def merged(spans: list[Found]) -> list[Found]:
-    """In order, with those that overlap made one. Of equal spans, the last names the kind."""
+    """In order, with those that overlap made one. Of equal spans, the first names the kind."""
     result: list[Found] = []
-    for span in sorted(reversed(spans), key=lambda span: (span.start, -span.end)):
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if not result or span.start >= result[-1].end:
             result.append(span)
         elif span.end > result[-1].end:

@@ -31,7 +31,7 @@ class Redactor:
         readable = plainly_escaped(data)
         if not self._scanner.may_find(readable):
             return data
-        spans = self._scanner.in_json(readable) if _is_utf8_json(data) else self._scanner.in_text(readable)
+        spans = self._scanner.in_json(readable) if is_json(data) else self._scanner.in_text(readable)
         return _blotted(readable, spans) if spans else data
 
     def stream(self, data: builtins.bytes) -> builtins.bytes:
@@ -77,10 +77,6 @@ def _marker(span: Found) -> bytes:
 def _blotted(data: bytes, spans: list[Found]) -> bytes:
     spans = merged(spans)
     return spliced(data, spans, map(_marker, spans))
-
-
-def _is_utf8_json(data: bytes) -> bool:
-    return is_json(data) and (data.isascii() or data.decode(errors="ignore").encode() == data)
 
 
 def _event(line: bytes) -> Any:

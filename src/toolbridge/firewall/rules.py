@@ -20,6 +20,10 @@ class Rule(NamedTuple):
     accepts: Callable[[Match], bool]
 
 
+STAND_IN_PREFIX = "SECRET_"
+STAND_IN_DIGITS = 16
+STAND_IN = f"{STAND_IN_PREFIX}[0-9a-f]{{{STAND_IN_DIGITS}}}"
+
 # A word begins after anything but a letter or digit, or after an escape or a terminal's colour code.
 WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u[0-9A-Fa-f]{4})|(?<=%[0-9A-F]{2})|(?<=[0-9\[][mK]))"
 # Encrypted state is long base64url, in which every short prefix turns up by chance after some - or _.
@@ -29,7 +33,7 @@ _QUOTE = r"""\\*+["'`]"""
 
 _PLACEHOLDER = re.compile(
     rb"(?i:example|your|xxxxx|change.?(?:me|this)|replace|placeholder|dummy|redacted)|\*\*\*|\.\.\.|://"
-    rb"|\$[{(]|\{\w*\}|\{\{|%\(|^\$[A-Za-z_][A-Za-z_0-9]*$|^%\w+%$|^SECRET_[0-9a-f]{16}"
+    rb"|\$[{(]|\{\w*\}|\{\{|%\(|^\$[A-Za-z_][A-Za-z_0-9]*$|^%\w+%$|^" + STAND_IN.encode()
 )
 _DEFAULT_PASSWORD = re.compile(
     rb"(?i)(?:my|db|the)?[_-]?(?:pass(?:w(?:or)?d)?|secret|token|api[_-]?key|test|admin|root|guest|user|postgres|mysql"
@@ -130,10 +134,11 @@ _URL_PASSWORD = (
     r"(?P<secret>(?:[^\x00-\x20\"'`\\/<>\[\]]|\\++u(?!00[0-7])[0-9A-Fa-f]{4}){4,256})@(?=[\w\[$%{<])"
 )
 
+# The more telling kinds come first.
 RULES = [
     _rule("private key", "-----BEGIN", _PRIVATE_KEY, lambda match: True),
     _token("Anthropic key", "sk-", r"sk-ant-[\w-]{20,}+", _is_real_and_not_words),
-    _token("API key", "sk-", r"sk-[\w-]{16,}+", _is_real_and_not_words),
+    _token("secret key", "sk-", r"sk-[\w-]{16,}+", _is_real_and_not_words),
     _token("Stripe key", "sk_live rk_live sk_test whsec_", r"(?:[sr]k_live|sk_test|whsec)_[A-Za-z0-9]{16,}+"),
     _token("GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"gh._[A-Za-z0-9]{30,}+|github_pat_\w{40,}+"),
     _token("GitLab token", "glpat- glrt-", r"gl\w+-[\w-]{20,}+(?:\.[0-9a-z]{2}\.[0-9a-z]{9})?"),

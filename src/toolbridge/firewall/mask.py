@@ -1,0 +1,209 @@
+"""Replacing the secrets in a request with stand-ins."""
+
+import base64
+import hmac
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.request import Grammar, HostedTool, Message, Namespace, OutputFormat, Request, Tool
+from toolbridge.firewall.detect import Found, Literals, from_utf8, merged, spliced, utf8
+from toolbridge.firewall.encoded import is_json, plainly_escaped, unescaped, within_strings
+from toolbridge.firewall.rules import STAND_IN_DIGITS, STAND_IN_PREFIX
+from toolbridge.firewall.scan import Scanner
+from toolbridge.jsontext import Json, decode, encode, plain
+
+S = TypeVar("S", bound=Struct)
+
+# The fields that can hold a user's text. Names and ids are left alone, since a reply must match them.
+_CONTENT: dict[type, tuple[str, ...]] = {
+    # Whatever the reply could take a secret from comes before the history, where that reply will return.
+    Request: ("tools", "hosted_tools", "output_format", "stop", "session", "extras", "messages"),
+    Tool: ("description", "schema", "grammar", "namespace", "extras"),
+    Grammar: ("definition",),
+    Namespace: ("description",),
+    HostedTool: ("extras",),
+    OutputFormat: ("schema", "description"),
+    Message: ("parts", "extras"),
+    Text: ("lazy", "extras"),
+    Media: ("url", "filename", "extras"),
+    Reasoning: ("text", "extras"),
+    ToolCall: ("extras",),
+    ToolResult: ("content", "extras"),
+    Native: ("extras", "stand_in"),
+}
+_BINARY = ("image/", "audio/", "video/", "application/pdf")
+
+
+class Masker:
+    def __init__(self, salt: bytes, patterns: Iterable[str] = (), secrets: Iterable[str] = ()) -> None:
+        self._salt = salt
+        self._scanner = Scanner(secrets, patterns)
+
+    def mask(self, request: Request, notes: Notes) -> tuple[Request, dict[str, str]]:
+        """The request to send, and the secret that each stand-in in it stands for. The original is not changed."""
+        # Most requests are clean, and one search of the whole is far quicker than one for each part.
+        if not self._scanner.may_find(plainly_escaped(encode(request))) and not any(
+            _hides_text(message.parts) for message in request.messages
+        ):
+            return request, {}
+        masking = _Masking(self._salt, self._scanner, notes)
+        return masking.fields(request), masking.table
+
+
+def _hides_text(parts: list[Part]) -> bool:
+    """Whether there is text that a search of the encoded request cannot read."""
+    for part in parts:
+        if type(part) is ToolCall:
+            if "\\/" in part.arguments or "\\u00" in part.arguments:
+                return True
+        elif type(part) is ToolResult:
+            if _hides_text(part.content):
+                return True
+        elif type(part) is Media:
+            if _may_be_text(part):
+                return True
+        elif type(part) is Native and _hides_text(part.stand_in or []):
+            return True
+    return False
+
+
+def _may_be_text(media: Media) -> bool:
+    return bool(media.data) and not media.media_type.startswith(_BINARY)
+
+
+class _Known:
+    """The secrets met so far. An automaton cannot grow, so there are a few, and those of like size are joined."""
+
+    def __init__(self) -> None:
+        self._sets: list[Literals] = []
+
+    def add(self, kinds: dict[str, str]) -> None:
+        while self._sets and len(self._sets[-1].kinds) <= 2 * len(kinds):
+            kinds = self._sets.pop().kinds | kinds
+        self._sets.append(Literals(kinds))
+
+    def find(self, data: bytes) -> list[Found]:
+        return [span for literals in self._sets for span in literals.find(data)]
+
+
+class _Masking:
+    """One pass over a request. It never looks ahead, so a longer history is masked to the same beginning.
+
+    Each method returns the very object that it was given if that holds no secret.
+    """
+
+    def __init__(self, salt: bytes, scanner: Scanner, notes: Notes) -> None:
+        self.table: dict[str, str] = {}
+        self._salt = salt
+        self._scanner = scanner
+        self._notes = notes
+        self._known = _Known()
+        self._in_reply = False
+
+    def fields(self, item: S) -> S:
+        changes = {}
+        for name in _CONTENT[type(item)]:
+            if (old := getattr(item, name)) and (new := self._value(old)) is not old:
+                changes[name] = new
+        return replace(item, **changes) if changes else item
+
+    def _value(self, value: Any) -> Any:
+        match value:
+            case list():
+                items = [self._value(item) for item in value]
+                return items if any(new is not old for new, old in zip(items, value, strict=True)) else value
+            case Raw():
+                masked = self._json(bytes(value))
+                return Raw(masked) if masked else value
+            case str():
+                masked = self._text(utf8(value))
+                return from_utf8(masked) if masked else value
+            case dict():
+                return self._extras(value)
+            case Message():
+                self._in_reply = value.role == "assistant"
+            case ToolCall():
+                value = self._arguments(value)
+            case Media() if _may_be_text(value):
+                value = self._document(value)
+            case Reasoning() if value.seal and value.seal.data:
+                self._check_signed(value)
+                return value
+        return self.fields(value)
+
+    def _extras(self, extras: Json) -> Json:
+        if not (masked := self._json(encode(extras))):
+            return extras
+        return {
+            key: Raw(encode(value)) if isinstance(extras.get(key), Raw) else value
+            for key, value in decode(masked).items()
+        }
+
+    def _arguments(self, call: ToolCall) -> ToolCall:
+        data = utf8(call.arguments)
+        masked = self._json(data) if call.kind != "freeform" and is_json(data) else self._text(data)
+        return replace(call, arguments=from_utf8(masked)) if masked else call
+
+    def _document(self, media: Media) -> Media:
+        try:
+            text = base64.b64decode(plain(media.data)).decode()
+        except ValueError:
+            return media  # not text after all
+        masked = self._text(text.encode())
+        return replace(media, data=base64.b64encode(masked).decode()) if masked else media
+
+    def _check_signed(self, reasoning: Reasoning) -> None:
+        if self._known.find(utf8(reasoning.text)):
+            self._notes.warning("secret_unmasked", "signed reasoning holds a secret, and cannot be changed")
+
+    def _text(self, data: bytes) -> bytes | None:
+        return self._masked(data, self._scanner.in_text(data), self._known.find, from_utf8)
+
+    def _json(self, encoded: bytes) -> bytes | None:
+        data = plainly_escaped(encoded)
+        return self._masked(
+            data, self._scanner.in_json(data), lambda data: within_strings(data, self._known.find(data)), unescaped
+        )
+
+    def _masked(
+        self, data: bytes, found: list[Found], find_known: Callable[[bytes], list[Found]], read: Callable[[bytes], str]
+    ) -> bytes | None:
+        known = find_known(data)
+        if not found and not known:
+            return None
+        if self._in_reply:
+            # The model wrote a stand-in here. With what it wrote next to it, the secret may look like a longer one.
+            found = _apart_from(merged(known), found)
+        if self._learn(data, found, read):
+            known = find_known(data)
+        spans = merged(found + known)
+        self._learn(data, spans, read)
+        return spliced(data, spans, [self._stand_in(read(data[start:end])).encode() for _, start, end in spans])
+
+    def _learn(self, data: bytes, spans: list[Found], read: Callable[[bytes], str]) -> bool:
+        """Remember the secrets in these spans, and say whether any was new."""
+        new = {}
+        for kind, start, end in merged(spans):
+            secret = read(data[start:end])
+            if (stand_in := self._stand_in(secret)) not in self.table:
+                self.table[stand_in] = secret
+                new[secret] = kind
+                self._notes.repair("secret_masked", f"masked a secret ({kind})")
+        if new:
+            self._known.add(new)
+        return bool(new)
+
+    def _stand_in(self, secret: str) -> str:
+        return STAND_IN_PREFIX + hmac.digest(self._salt, utf8(secret), "sha256").hex()[:STAND_IN_DIGITS]
+
+
+def _apart_from(taken: list[Found], spans: list[Found]) -> list[Found]:
+    """The spans that overlap none of `taken`, which are in order."""
+    starts = [span.start for span in taken]
+    return [span for span in spans if not (at := bisect_left(starts, span.end)) or taken[at - 1].end <= span.start]
