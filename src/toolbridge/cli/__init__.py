@@ -16,6 +16,7 @@ COMMAND_MODULES = [
     "provider",
     "model",
     "route",
+    "service",
 ]
 
 # Rich would double the time that `--help` takes, and its tracebacks can show local variables, keys among them.
