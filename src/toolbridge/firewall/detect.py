@@ -92,10 +92,12 @@ def spliced(data: bytes, spans: list[Found], replacements: Iterable[bytes]) -> b
 class Literals:
     """Known values and their kinds. Each is found as it is, and JSON-escaped once or twice."""
 
-    def __init__(self, kinds: dict[str, str], *, inside_words: bool = False) -> None:
+    def __init__(self, kinds: dict[str, str], *, anywhere: bool = False) -> None:
+        """With `anywhere`, even a very short value is found, and even inside a word."""
         self.kinds = kinds
-        self._inside_words = inside_words
-        forms = {form: kind for value, kind in kinds.items() if len(value) >= MIN_LENGTH for form in _forms(value)}
+        self._anywhere = anywhere
+        shortest = 1 if anywhere else MIN_LENGTH
+        forms = {form: kind for value, kind in kinds.items() if len(value) >= shortest for form in _forms(value)}
         self._forms = list(forms.items())
         self._automaton = BytesAhoCorasick(forms, MatchKind.LeftmostLongest) if forms else None
 
@@ -106,7 +108,7 @@ class Literals:
         for index, start, end in self._automaton.find_matches_as_indexes(data):
             form, kind = self._forms[index]
             # The password "monkey" is not to be found in "monkeypatch".
-            is_word = not self._inside_words and len(form) < 12 and (form.isalpha() or form.isdigit())
+            is_word = not self._anywhere and len(form) < 12 and (form.isalpha() or form.isdigit())
             if not is_word or (_WORD_START.match(data, start) and not data[end : end + 1].isalnum()):
                 found.append(Found(kind, start, end))
         return found

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 import msgspec
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick
 
 from toolbridge.firewall.detect import Found, from_utf8, spliced
 
@@ -53,7 +53,7 @@ def _is_escaped(data: bytes, at: int) -> bool:
 
 
 def within_strings(data: bytes, spans: list[Found]) -> list[Found]:
-    """The spans that can be replaced without breaking the JSON: those inside one string that cut no escape."""
+    """What of the spans can be replaced without breaking the JSON: that which lies in a string and cuts no escape."""
     if not spans:
         return spans
     # After this, each backslash begins an escape and each quote begins or ends a string.
@@ -68,8 +68,13 @@ def within_strings(data: bytes, spans: list[Found]) -> list[Found]:
         _, start, end = span
         quotes += shape.count(b'"', counted, start)
         counted = start
-        if quotes % 2 and b'"' not in shape[start:end] and not cuts_an_escape(start) and not cuts_an_escape(end):
-            kept.append(span)
+        if cuts_an_escape(start) or cuts_an_escape(end):
+            continue
+        # A private key may be an array of its lines.
+        for number, piece in enumerate(shape[start:end].split(b'"'), quotes):
+            if number % 2 and len(piece) >= min(16, span.end - span.start):
+                kept.append(Found(span.kind, start, start + len(piece)))
+            start += len(piece) + 1
     return kept
 
 

@@ -7,28 +7,39 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from msgspec import Raw, Struct
+from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
-from toolbridge.conversation.request import Grammar, HostedTool, Message, Namespace, OutputFormat, Request, Tool
+from toolbridge.conversation.request import (
+    Grammar,
+    HostedTool,
+    Message,
+    Namespace,
+    OutputFormat,
+    Request,
+    Thinking,
+    Tool,
+)
 from toolbridge.firewall.detect import Found, Literals, from_utf8, merged, spliced, utf8
 from toolbridge.firewall.encoded import is_json, plainly_escaped, unescaped, within_strings
 from toolbridge.firewall.rules import STAND_IN_DIGITS, STAND_IN_PREFIX
 from toolbridge.firewall.scan import Scanner
-from toolbridge.jsontext import Json, decode, encode, plain
+from toolbridge.jsontext import Json, decode, encode
 
 S = TypeVar("S", bound=Struct)
 
 # The fields that can hold a user's text. Names and ids are left alone, since a reply must match them.
 _CONTENT: dict[type, tuple[str, ...]] = {
     # Whatever the reply could take a secret from comes before the history, where that reply will return.
-    Request: ("tools", "hosted_tools", "output_format", "stop", "session", "extras", "messages"),
+    Request: ("tools", "hosted_tools", "output_format", "thinking", "stop", "session", "extras", "messages"),
     Tool: ("description", "schema", "grammar", "namespace", "extras"),
     Grammar: ("definition",),
     Namespace: ("description",),
     HostedTool: ("extras",),
     OutputFormat: ("schema", "description"),
+    Thinking: ("extras",),
     Message: ("parts", "extras"),
     Text: ("lazy", "extras"),
     Media: ("url", "filename", "extras"),
@@ -37,6 +48,7 @@ _CONTENT: dict[type, tuple[str, ...]] = {
     ToolResult: ("content", "extras"),
     Native: ("extras", "stand_in"),
 }
+_OBJECT = Decoder(Json)
 _BINARY = ("image/", "audio/", "video/", "application/pdf")
 
 
@@ -48,9 +60,8 @@ class Masker:
     def mask(self, request: Request, notes: Notes) -> tuple[Request, dict[str, str]]:
         """The request to send, and the secret that each stand-in in it stands for. The original is not changed."""
         # Most requests are clean, and one search of the whole is far quicker than one for each part.
-        if not self._scanner.may_find(plainly_escaped(encode(request))) and not any(
-            _hides_text(message.parts) for message in request.messages
-        ):
+        whole = plainly_escaped(encode(replace(request, echo={})))
+        if not self._scanner.may_find(whole) and not any(_hides_text(message.parts) for message in request.messages):
             return request, {}
         masking = _Masking(self._salt, self._scanner, notes)
         return masking.fields(request), masking.table
@@ -142,7 +153,7 @@ class _Masking:
             return extras
         return {
             key: Raw(encode(value)) if isinstance(extras.get(key), Raw) else value
-            for key, value in decode(masked).items()
+            for key, value in decode(masked, _OBJECT).items()
         }
 
     def _arguments(self, call: ToolCall) -> ToolCall:
@@ -152,7 +163,7 @@ class _Masking:
 
     def _document(self, media: Media) -> Media:
         try:
-            text = base64.b64decode(plain(media.data)).decode()
+            text = base64.b64decode(media.data).decode()
         except ValueError:
             return media  # not text after all
         masked = self._text(text.encode())

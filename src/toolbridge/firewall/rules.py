@@ -5,9 +5,9 @@ a quote may follow any number of backslashes and a line break may be `\n`. To ke
 after reading a run of unbounded length that could hold its own anchor: it matches the run, and `accepts` judges it.
 """
 
+import base64
 import re
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 Match: TypeAlias = re.Match[bytes]
@@ -25,7 +25,10 @@ STAND_IN_DIGITS = 16
 STAND_IN = f"{STAND_IN_PREFIX}[0-9a-f]{{{STAND_IN_DIGITS}}}"
 
 # A word begins after anything but a letter or digit, or after an escape or a terminal's colour code.
-WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u[0-9A-Fa-f]{4})|(?<=%[0-9A-F]{2})|(?<=[0-9\[][mK]))"
+WORD_START = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u[0-9A-Fa-f]{4})|(?<=%[0-9A-F]{2})"
+    r"|(?<=\[[mK])|(?<=[\[;][0-9]m)|(?<=[\[;][0-9]{2}m))"
+)
 # Encrypted state is long base64url, in which every short prefix turns up by chance after some - or _.
 _TOKEN_START = rf"{WORD_START}(?:(?<![\w-][_-])|(?<=\\[nr]-))"
 _SPACE = r"(?:[ \t]|\\++t)"
@@ -46,20 +49,32 @@ _EXPRESSION = re.compile(
     rb"(?i)[*!@:-]*[a-z_]\w*(?:[?!]?[.:]+\w+)+[!?:]?|[*!@:-]*[a-z]*_\w*|.*(?:pass|pwd|secret|key).*"
 )
 _SYLLABLE = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
+_WORD = re.compile(rb"(?i)(?=[a-z]{3})(?:[^aeiouy]{0,3}+[aeiouy]++)++[^aeiouy]{0,3}")
+_HEX = re.compile(rb"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F-]+")
 _LETTER = re.compile(rb"[A-Za-z]")
 _DIGIT = re.compile(rb"[0-9]")
 _DIGIT_OR_SIGN = re.compile(rb"[0-9!@#$%^*+]")
 
 
 def _is_random(value: bytes) -> bool:
-    """Whether it changes between capitals, small letters and digits more often than a name does."""
-    if len(value) < 16 or not _LETTER.search(value):
+    """Whether some stretch between dots looks made by a machine, and not like a name."""
+    return any(_is_jumbled(stretch) for stretch in value[:200].split(b".") if len(stretch) >= 16)
+
+
+def _is_jumbled(value: bytes) -> bool:
+    if _HEX.fullmatch(value):
+        return True
+    if not _LETTER.search(value) or value.endswith((b"Key", b"Token", b"Secret", b"Password")):
         return False
-    lengths = [len(syllable) for syllable in _SYLLABLE.findall(value[:200])]
+    syllables = _SYLLABLE.findall(value)
+    letters = sum(map(len, syllables))
     if not _DIGIT.search(value):
-        return sum(lengths) < 2.8 * len(lengths)
-    words = sum(min(pair) > 2 for pair in pairwise(lengths))
-    return len(lengths) > 4 and words < 0.4 * len(lengths)
+        return letters < 2.8 * len(syllables)
+    if sum(map(bytes.isdigit, syllables)) > 3:
+        return True
+    # A name is mostly words, and a word has vowels.
+    worded = sum(len(syllable) for syllable in syllables if _WORD.fullmatch(syllable))
+    return len(syllables) > 4 and worded < 0.55 * letters
 
 
 def _is_real(match: Match) -> bool:
@@ -70,12 +85,26 @@ def _is_real_and_not_words(match: Match) -> bool:
     """For prefixes that ordinary names have too, as in sk-toggleable-label-arrow."""
     value = match["secret"]
     longest = max(value.replace(b"_", b"-").split(b"-"), key=len)
-    return _is_real(match) and (len(longest) >= 20 or _is_random(value) or bool(re.search(rb"\d{4}", value)))
+    is_long = len(longest) >= 20 or (len(longest) >= 9 and _is_random(value))
+    return _is_real(match) and (is_long or bool(re.search(rb"\d{4}", value)))
 
 
 def _is_real_and_random(match: Match) -> bool:
     value = match["secret"]
-    return _is_real(match) and _is_random(value) and not _NAME_OR_PATH.fullmatch(value)
+    return _is_random(value) and _is_real(match) and not _NAME_OR_PATH.fullmatch(value)
+
+
+def _is_bearer_token(match: Match) -> bool:
+    value = match["secret"]
+    return _is_real_and_random(match) or (_is_real(match) and len(value) >= 12 and bool(re.search(rb"\d{3}", value)))
+
+
+def _is_basic_login(match: Match) -> bool:
+    try:
+        login = base64.b64decode(match["secret"]).decode()
+    except ValueError:
+        return False
+    return ":" in login and login.isprintable()
 
 
 def _is_url_password(match: Match) -> bool:
@@ -112,7 +141,9 @@ def _assignment(kind: str, anchors: str, name: str, accepts: Callable[[Match], b
     )
     # A quote followed by one of ,:]} may be the end of a JSON string.
     quoted = r"(?![,:\]}<\[{])[!#-&(-\[\]-_a-~]{6,512}+(?=(?P=quote))"
-    bare = r"[\w/+!@#$%^*.~-][\w/+!@#$%^*.~=?:|-]{5,}+"
+    # A full stop ends a sentence, and & begins the next parameter or command.
+    inner = r"[\w/+!@#$%^*~=-]"
+    bare = rf"(?!=)(?:{inner}|[.:?|](?={inner})|&(?={inner})(?!\w{{1,40}}=)){{6,}}+"
     # Only a bare value's end is looked at: before a bracket it is a call or an index.
     pattern = rf"(?P<name>{name})(?P<sign>{sign})(?P<quote>{_QUOTE})?+(?P<secret>(?(quote){quoted}|{bare}))"
     return _rule(kind, anchors, pattern + r"(?P<code>[(\[])?", lambda match: not match["code"] and accepts(match))
@@ -120,15 +151,15 @@ def _assignment(kind: str, anchors: str, name: str, accepts: Callable[[Match], b
 
 _KEY_LABEL = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 # Between a key's lines: line breaks, and whatever a listing, a patch or a string literal puts at their edges.
-_KEY_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [\w ,.:/()-]{0,100}+"
-_KEY_GAP = rf"(?:\s|\\++[nrt]|{_KEY_HEADER}|(?:[0-9]{{1,6}}[:|-]|[|>#*-](?!--)|\xe2\x86\x92|\\++u2192))"
-_KEY_LINE = r"[A-Za-z0-9+/=]"
+_KEY_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): (?:[\w ,.:/()]|-(?!--)){0,100}+"
+_KEY_GAP = rf"\s|\\++[nrt]|{_KEY_HEADER}|{_QUOTE}|[,:|>#*]|-(?!----[BE])|\xe2\x86\x92|\\++u2192"
+_BASE64 = r"[A-Za-z0-9+/=]"
 _PRIVATE_KEY = (
     # All of the block, or else, where it is cut short, as many lines as there are.
-    rf"(?P<secret>-----BEGIN {_KEY_LABEL}(?=(?:{_KEY_GAP}|{_KEY_LINE}){{0,400}}?{_KEY_LINE}{{32}})"
-    rf"(?:(?:{_KEY_GAP}|{_KEY_LINE}++)*+-----END {_KEY_LABEL}"
-    rf"|(?:(?:{_KEY_GAP}|[0-9]{{1,6}}+(?!{_KEY_LINE}))*+{_KEY_LINE}{{16,}}+)++))"
+    rf"(?P<secret>-----BEGIN {_KEY_LABEL}(?:(?:{_KEY_GAP}|{_BASE64}++)*+-----END {_KEY_LABEL}"
+    rf"|(?:(?:{_KEY_GAP}|[0-9+]{{1,6}}+(?!{_BASE64}))*+{_BASE64}{{16,}}+)++))"
 )
+_KEY_MATERIAL = re.compile(f"{_BASE64}{{24}}".encode())
 _URL_PASSWORD = (
     r"://(?P<user>[\w.%+~@-]{0,128}+):"
     r"(?P<secret>(?:[^\x00-\x20\"'`\\/<>\[\]]|\\++u(?!00[0-7])[0-9A-Fa-f]{4}){4,256})@(?=[\w\[$%{<])"
@@ -136,7 +167,7 @@ _URL_PASSWORD = (
 
 # The more telling kinds come first.
 RULES = [
-    _rule("private key", "-----BEGIN", _PRIVATE_KEY, lambda match: True),
+    _rule("private key", "-----BEGIN", _PRIVATE_KEY, lambda match: bool(_KEY_MATERIAL.search(match[0]))),
     _token("Anthropic key", "sk-", r"sk-ant-[\w-]{20,}+", _is_real_and_not_words),
     _token("secret key", "sk-", r"sk-[\w-]{16,}+", _is_real_and_not_words),
     _token("Stripe key", "sk_live rk_live sk_test whsec_", r"(?:[sr]k_live|sk_test|whsec)_[A-Za-z0-9]{16,}+"),
@@ -157,8 +188,8 @@ RULES = [
     _token("Docker token", "dckr_pat_", r"dckr_pat_[\w-]{24,}+"),
     _token("Vault token", "hvs.", r"hvs\.[\w-]{24,}+", _is_real_and_not_words),
     _token("JWT", "eyJ", r"eyJ[\w-]{10,1024}+\.(?:ey[\w-]{8,}+\.?[\w-]*+|[\w-]*+(?:\.[\w-]{16,}+){3})"),
-    _rule("bearer token", "earer", r"earer +(?P<secret>[\w~+/-]++(?:[.|][\w~+/-]++)*+=*+)", _is_real_and_random),
-    _rule("password", "Basic", r"Basic (?P<secret>[A-Za-z0-9+/]{12,}+=*+)", _is_real_and_random),
+    _rule("bearer token", "earer", r"earer +(?P<secret>[\w~+/-]++(?:[.|][\w~+/-]++)*+=*+)", _is_bearer_token),
+    _rule("password", "Basic", r"Basic (?P<secret>[A-Za-z0-9+/]{8,}+=*+)", _is_basic_login),
     _rule("password", "://", _URL_PASSWORD, _is_url_password),
     _assignment(
         "password",
@@ -167,7 +198,7 @@ RULES = [
         _is_assigned_password,
     ),
     _assignment(
-        "secret", "ecret ECRET", r"ecret(?:_?[kK]ey(?:_base)?)?|ECRET(?:_KEY(?:_BASE)?)?", _is_assigned_password
+        "secret", "ecret ECRET", r"(?<!:s)ecret(?:_?[kK]ey(?:_base)?)?|ECRET(?:_KEY(?:_BASE)?)?", _is_assigned_password
     ),
     _assignment("API key", "pi_key pi-key piKey pikey PI_KEY PIKEY", r"(?i:pi[_-]?key)", _is_assigned_password),
     # Much else is called a key or a token, so these must look random.

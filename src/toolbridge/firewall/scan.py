@@ -31,5 +31,5 @@ class Scanner:
             for match in pattern.finditer(text)
         ]
         if matched:
-            found += Literals(dict.fromkeys(filter(None, matched), "custom pattern"), inside_words=True).find(data)
+            found += Literals(dict.fromkeys(filter(None, matched), "custom pattern"), anywhere=True).find(data)
         return found
