@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-from toolbridge.firewall.rules import RULES, WORD_START
+from toolbridge.firewall.rules import RULES, WORD_START, Rule
 
 MIN_LENGTH = 4  # of a known value: anything shorter occurs everywhere by chance
 
@@ -46,11 +46,11 @@ def recognise(data: bytes) -> list[Found]:
     """What the rules find in UTF-8 text or JSON. The spans may overlap."""
     found = []
     for search, rules_at in _SEARCHES:
-        read_to: dict[int, int] = {}  # a rule never reads the same text twice
+        read_to: dict[Rule, int] = {}  # a rule never reads the same text twice
         for anchor, start, _ in search(data):
             for rule in rules_at[anchor]:
-                if match := start >= read_to.get(id(rule), 0) and rule.pattern.match(data, start):
-                    read_to[id(rule)] = match.end()
+                if match := start >= read_to.get(rule, 0) and rule.pattern.match(data, start):
+                    read_to[rule] = match.end()
                     if rule.accepts(match):
                         found.append(Found(rule.kind, *match.span("secret")))
                         break

@@ -8,16 +8,24 @@ after reading a run of unbounded length that could hold its own anchor: it match
 import base64
 import re
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 Match: TypeAlias = re.Match[bytes]
 
 
-class Rule(NamedTuple):
+@dataclass(eq=False)
+class Rule:
     kind: str
     anchors: list[bytes]
-    pattern: re.Pattern[bytes]  # matches from the anchor's first byte, and has a group named "secret"
+    source: str  # matches from the anchor's first byte, and has a group named "secret"
     accepts: Callable[[Match], bool]
+
+    @cached_property
+    def pattern(self) -> re.Pattern[bytes]:
+        """Compiled when first needed: most never are, and all of them would slow the start."""
+        return re.compile(self.source.encode())
 
 
 STAND_IN_PREFIX = "SECRET_"
@@ -127,7 +135,7 @@ def _is_assigned_password(match: Match) -> bool:
 
 
 def _rule(kind: str, anchors: str, pattern: str, accepts: Callable[[Match], bool]) -> Rule:
-    return Rule(kind, anchors.encode().split(), re.compile(pattern.encode()), accepts)
+    return Rule(kind, anchors.encode().split(), pattern, accepts)
 
 
 def _token(kind: str, anchors: str, pattern: str, accepts: Callable[[Match], bool] = _is_real) -> Rule:
