@@ -84,10 +84,10 @@ def test_no_place_lets_a_secret_out_and_the_original_is_kept(place):
 
 
 def test_a_text_document_is_masked_and_a_picture_is_not():
-    data = base64.b64encode(f"é {GITHUB}".encode()).decode()
+    data = base64.b64encode(b"\xff" + f"é {GITHUB}".encode()).decode()
     others = [Media("image/png", data), Media("application/zip", "/////w==")]
     [result], table = mask(user(ToolResult("1", [Media("text/plain", data), *others])))
-    assert base64.b64decode(result.content[0].data).decode() == f"é {next(iter(table))}"
+    assert base64.b64decode(result.content[0].data).decode() == f"\ufffdé {next(iter(table))}"
     assert result.content[1:] == others
 
 

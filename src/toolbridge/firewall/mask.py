@@ -162,8 +162,9 @@ class _Masking:
         return replace(call, arguments=from_utf8(masked)) if masked else call
 
     def _document(self, media: Media) -> Media:
+        errors = "replace" if media.media_type.startswith("text/") else "strict"
         try:
-            text = base64.b64decode(media.data).decode()
+            text = base64.b64decode(media.data).decode(errors=errors)
         except ValueError:
             return media  # not text after all
         masked = self._text(text.encode())
