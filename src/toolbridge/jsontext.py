@@ -13,6 +13,7 @@ Json: TypeAlias = dict[str, Any]
 LazyStr: TypeAlias = str | Raw
 
 ABSENT = Raw()
+STRING, ARRAY, OBJECT, NULL = b'"[{n'
 encode = msgspec.json.Encoder().encode
 
 _ANY = msgspec.json.Decoder()
@@ -34,6 +35,11 @@ def decode(data: bytes | str | Raw, decoder: "msgspec.json.Decoder[T]" = _ANY) -
         return decoder.decode(_SURROGATE.sub(lambda found: found[1] or rb"\ufffd", source))
 
 
+def opener(raw: Raw) -> int:
+    """The first byte of a value, which tells its type; 0 if the value is absent."""
+    return memoryview(raw)[0] if raw else 0
+
+
 def dumps(value: object) -> str:
     return encode(value).decode()
 
@@ -46,6 +52,16 @@ def is_blank(text: LazyStr) -> bool:
     if isinstance(text, str):
         return not text or text.isspace()
     return _BLANK.fullmatch(memoryview(text)) is not None
+
+
+def present(fields: Json) -> Json:
+    """Without the fields that are None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def as_object(arguments: str) -> Raw | Json:
+    """A call's arguments for a protocol that needs an object, where what the model wrote may be none."""
+    return Raw(arguments.strip()) if is_object(arguments) else {"invalid_json": arguments}
 
 
 def is_object(text: str) -> bool:

@@ -41,6 +41,7 @@ class ApiError(Exception):
         code: str | None = None,
         param: str | None = None,
         retry_after: float | None = None,
+        overflow: tuple[int, int] | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -49,6 +50,7 @@ class ApiError(Exception):
         self.code = code
         self.param = param
         self.retry_after = retry_after
+        self.overflow = overflow  # the prompt's tokens and the most that fit, where the upstream said
 
     @property
     def transient(self) -> bool:

@@ -28,10 +28,21 @@ class Media(Struct, gc=False):
     """An image, a document or a sound: base64 `data`, or else a `url`."""
 
     media_type: str
-    data: LazyStr = ""
+    data: str = ""
     url: str = ""
     filename: str = ""
     extras: Json | None = None
+    detail: str = ""
+
+    @classmethod
+    def from_url(cls, url: str, usual_type: str) -> "Media":
+        comma = url.find(",", 0, 256)
+        if not url.startswith("data:") or not url.endswith(";base64", 0, max(comma, 0)):
+            return cls(usual_type, url=url)
+        return cls(url[5:comma].partition(";")[0] or usual_type, url[comma + 1 :])
+
+    def as_url(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.data}"
 
     @property
     def is_image(self) -> bool:

@@ -4,11 +4,13 @@ from typing import Literal, TypeAlias
 
 from msgspec import Raw, Struct, field
 
+from toolbridge.conversation.ids import new_id
 from toolbridge.conversation.parts import CallKind, Part
 from toolbridge.jsontext import ABSENT, Json, LazyStr
 
 Role: TypeAlias = Literal["system", "developer", "user", "assistant"]
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+BUDGETS = dict(zip(EFFORTS, (0, 1024, 2048, 8192, 16384, 24576, 32768), strict=True))
 
 
 class Message(Struct, gc=False):
@@ -27,6 +29,11 @@ class Grammar(Struct):
 class Namespace(Struct, frozen=True):
     name: str
     description: str = ""
+
+
+def qualified(namespace: str, name: str) -> str:
+    """One name for a tool in a namespace. Codex files its top-level tools under `functions`."""
+    return name if namespace in ("", "functions") else f"{namespace.removesuffix('__')}__{name}"
 
 
 class Tool(Struct, gc=False):
@@ -48,7 +55,7 @@ class HostedTool(Struct):
     """A tool that one vendor defines, kept as it came."""
 
     kind: str
-    extras: Json
+    extras: Json  # empty for a web search of the upstream's own, which stands in for another vendor's
     is_search: bool = False
     client_runs_it: bool = False
 
@@ -66,6 +73,19 @@ class Thinking(Struct):
     effort: str = ""  # one of EFFORTS; "none" switches reasoning off
     budget: int | None = None
     visible: bool = False  # the client asked to read the reasoning
+    extras: Json | None = None  # the client's exact words, for as long as nothing here has been changed
+
+    @property
+    def level(self) -> str:
+        """The effort, or the one nearest to the budget."""
+        if self.effort or self.budget is None:
+            return self.effort
+        return next((effort for effort in EFFORTS[2:5] if self.budget < 2 * BUDGETS[effort]), "high")
+
+    @property
+    def tokens(self) -> int:
+        """The budget, or the one that the effort stands for."""
+        return self.budget if self.budget is not None else BUDGETS.get(self.effort, BUDGETS["medium"])
 
 
 class OutputFormat(Struct):
@@ -78,6 +98,7 @@ class OutputFormat(Struct):
 
 
 class Request(Struct, kw_only=True):
+    id: str = field(default_factory=new_id)  # names the reply, and the call in its trace
     protocol: str  # the one that it was read from, which all its extras belong to
     model: str
     messages: list[Message]
@@ -86,7 +107,7 @@ class Request(Struct, kw_only=True):
     hosted_tools: list[HostedTool] = field(default_factory=list)
     tool_choice: ToolChoice | None = None
     parallel_calls: bool | None = None
-    max_tokens: int | None = None
+    max_tokens: int | None = None  # of the reply, reasoning included
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None

@@ -27,7 +27,7 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     hosted_tools: bool = True
     web_search: bool = False  # has a search of its own that can stand in for another vendor's
     forced_choice: Literal["always", "without_thinking", "never"] = "always"
-    max_name_length: int = 64
+    tool_names: str = "[a-zA-Z0-9_-]{1,64}"  # a regular expression
     inline_refs: bool = False
     plain_unions: bool = False
     drop_keywords: tuple[str, ...] = ()
@@ -42,11 +42,13 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     images: bool = True
     result_images: bool = False
     documents: bool = True
+    recordings: bool = True  # sound and video
     drop_items: tuple[str, ...] = ()  # kinds of native item that it refuses
 
     # Reasoning
     efforts: tuple[str, ...] = EFFORTS
-    thinking: Literal["adaptive", "budget"] = "budget"
+    thinking: Literal["any", "adaptive", "budget"] = "any"  # takes an effort, a budget, or either
+    thinking_opens_turn: bool = False  # it thinks only in a tool loop that began with its own thinking
     reasoning_history: Literal["keep", "drop", "required"] = "keep"
     reasoning_field: str = "reasoning_content"
 
@@ -54,6 +56,7 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     max_output_tokens: int | None = None
     max_tokens_field: str = "max_tokens"
     json_schema: bool = True
+    json_object: bool = True
     max_stop_sequences: int | None = None
     stream_only: bool = False
     needs_instructions: bool = False

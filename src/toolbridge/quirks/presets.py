@@ -46,6 +46,8 @@ PRESETS: dict[str, Preset] = {
             "max_tokens_field": "max_completion_tokens",
             "reasoning_history": "drop",
             "late_system": "keep",
+            "max_id_length": 40,
+            "max_stop_sequences": 4,
             "web_search": False,
             "drop_fields": ("top_k",),
         },
@@ -66,7 +68,7 @@ PRESETS: dict[str, Preset] = {
         api="openai-responses",
     ),
     "anthropic": Preset(
-        {"native_features": True, "web_search": True, "late_system": "same_protocol", "thinking": "adaptive"},
+        {"native_features": True, "web_search": True, "late_system": "same_protocol"},
         api="anthropic-messages",
         base_url="https://api.anthropic.com/v1",
         key_env="ANTHROPIC_API_KEY",

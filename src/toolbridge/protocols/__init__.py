@@ -1,0 +1,1 @@
+"""The wire protocols. Each reads requests and replies into the intermediate form and writes them from it."""

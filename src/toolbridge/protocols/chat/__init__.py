@@ -1,0 +1,20 @@
+"""OpenAI Chat Completions."""
+
+from toolbridge.protocols import openai
+from toolbridge.protocols.chat.read_reply import ChatReader
+from toolbridge.protocols.chat.read_request import NAME, read_request
+from toolbridge.protocols.chat.write_reply import ChatWriter, write_reply
+from toolbridge.protocols.chat.write_request import write_request
+from toolbridge.protocols.protocol import Protocol
+
+PROTOCOL = Protocol(
+    name=NAME,
+    read_request=read_request,
+    write_reply=write_reply,
+    stream_writer=ChatWriter,
+    write_error=openai.write_error,
+    write_request=write_request,
+    reply_reader=ChatReader,
+    path=lambda model, stream: "/chat/completions",
+    beta_header="openai-beta",
+)

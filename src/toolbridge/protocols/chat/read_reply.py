@@ -1,0 +1,244 @@
+"""A Chat Completions reply, streamed or whole, read into events."""
+
+from typing import Any
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.events import FinishReason
+from toolbridge.conversation.parts import Reasoning, Seal, Text, ToolCall
+from toolbridge.jsontext import Json, dumps, is_object
+from toolbridge.protocols import openai
+from toolbridge.protocols.assembler import Assembler, Draft
+from toolbridge.protocols.chat.read_request import NAME
+from toolbridge.protocols.errors import error_from
+from toolbridge.protocols.protocol import ReplyReader
+
+_REASONS: dict[str, FinishReason] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "model_context_window_exceeded": "length",
+    "content_filter": "filtered",
+    "sensitive": "filtered",
+}
+_FAILURES = {"error", "abort", "aborted", "network_error", "insufficient_system_resource"}
+SAME_IN_EVERY_CHUNK = {"system_fingerprint", "service_tier", "provider"}
+_BODY_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation"}
+_CHUNK_FIELDS = _BODY_FIELDS | SAME_IN_EVERY_CHUNK
+_CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
+_DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "reasoning", "reasoning_content", "reasoning_details"}
+_CALL_FIELDS = {"index", "id", "type", "function", "custom", "extra_content"}
+
+
+def _rest(fields: Json, known: set[str]) -> Json:
+    if fields.keys() <= known:
+        return {}
+    return {name: value for name, value in fields.items() if value is not None and name not in known}
+
+
+class ChatReader(ReplyReader):
+    def __init__(self, out: Assembler) -> None:
+        super().__init__(out)
+        self._prose: Draft | None = None  # the text, refusal or reasoning that is being written
+        self._prose_kind = ""
+        self._thought_pieces = 0
+        self._last_thought = ""
+        self._is_cumulative = False
+        self._details: list[Json] = []
+        self._details_sent = True
+        self._calls: list[Draft] = []
+        self._by_index: dict[object, Draft] = {}
+        self._by_id: dict[str, Draft] = {}
+        self._reason: str | None = None
+        self._stop_sequence: str | None = None
+
+    def event(self, payload: Json) -> None:
+        out = self.out
+        if "error" in payload and payload["error"]:
+            out.fail(error_from(payload))
+            return
+        choices = payload.get("choices")
+        choice = choices[0] if choices else {}
+        delta = choice.get("delta") or {}
+        if out.native:
+            self._pass_on(payload, choice, delta)
+        if len(delta) == 1 and self._prose_kind == "text" and type(text := delta.get("content")) is str:
+            assert self._prose is not None
+            out.add(self._prose, text)  # most of any stream
+        else:
+            self._delta(delta)
+        if choice.get("finish_reason"):
+            self._ending(choice)
+        if usage := payload.get("usage"):
+            out.usage = openai.read_usage(usage, "prompt_tokens", "completion_tokens")
+
+    def whole(self, body: Json) -> None:
+        choice = body["choices"][0]
+        message = choice["message"]
+        if usage := body.get("usage"):
+            self.out.usage = openai.read_usage(usage, "prompt_tokens", "completion_tokens")
+        self.out.start(_rest(body, _BODY_FIELDS))
+        calls = [call | {"index": at} for at, call in enumerate(message.get("tool_calls") or ())]
+        self._delta(message | {"tool_calls": calls})
+        self._ending(choice)
+        self._finish({"choice": _rest(choice, _CHOICE_FIELDS), "delta": _rest(message, _DELTA_FIELDS)})
+
+    def close(self, *, said_done: bool) -> None:
+        if self._reason is not None or said_done:
+            self._finish(None)
+
+    def _pass_on(self, chunk: Json, choice: Json, delta: Json) -> None:
+        if not self.out.started:
+            self.out.start({name: chunk[name] for name in SAME_IN_EVERY_CHUNK if chunk.get(name)})
+        rest = (_rest(chunk, _CHUNK_FIELDS), _rest(choice, _CHOICE_FIELDS), _rest(delta, _DELTA_FIELDS))
+        if any(rest):
+            self.out.unknown({"chunk": rest[0], "choice": rest[1], "delta": rest[2]})
+
+    def _delta(self, delta: Json) -> None:
+        details = delta.get("reasoning_details")
+        for field in ("reasoning_content", "reasoning"):
+            if (thought := delta.get(field)) and isinstance(thought, str):
+                self.out.lessons["reasoning_field"] = field
+                self._think(thought)
+                break
+        else:
+            for detail in details or ():
+                self._think(detail.get("text") or detail.get("summary") or "")
+        if details:
+            self._keep_details(details)
+        if content := delta.get("content"):
+            self._content(content)
+        if refusal := delta.get("refusal"):
+            self._write("refusal", refusal)
+        for call in delta.get("tool_calls") or ():
+            self._call(call)
+
+    def _content(self, content: Any, kind: str = "text") -> None:
+        if not isinstance(content, list):
+            self._write(kind, content)
+            return
+        for chunk in content:  # Mistral's form
+            if chunk.get("type") == "thinking":
+                self._content(chunk["thinking"], "reasoning")
+            else:
+                self._write(kind, chunk.get("text") or "")
+
+    def _think(self, thought: str) -> None:
+        """Some servers resend all the reasoning so far in each chunk. The second piece shows whether this one does."""
+        last, self._last_thought = self._last_thought, thought
+        self._thought_pieces += 1
+        if self._thought_pieces == 2:
+            self._is_cumulative = len(thought) > len(last) >= 3 and thought.startswith(last)
+        self._is_cumulative = self._is_cumulative and thought.startswith(last)
+        self._write("reasoning", thought[len(last) :] if self._is_cumulative else thought)
+
+    def _write(self, kind: str, text: str) -> None:
+        if text == "":
+            return
+        if self._prose is None or self._prose_kind != kind:
+            self._end_prose()
+            part = Reasoning() if kind == "reasoning" else Text("", refusal=kind == "refusal")
+            self._prose, self._prose_kind = self.out.open(part), kind
+        self.out.add(self._prose, text)
+
+    def _end_prose(self) -> None:
+        if self._prose is None:
+            return
+        if isinstance(self._prose.part, Reasoning):
+            self._prose.part.seal = self._details_seal()
+        self.out.end(self._prose)
+        self._prose, self._prose_kind = None, ""
+
+    def _keep_details(self, details: list[Json]) -> None:
+        """Join the fragments of each entry: the vendor wants them back as a whole reply would have had them."""
+        for detail in details:
+            last = self._details[-1] if self._details else {}
+            same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
+            if not last or not same or "data" in detail:
+                self._details.append(dict(detail))
+                continue
+            for name, value in detail.items():
+                if name in ("text", "summary"):
+                    last[name] = (last.get(name) or "") + (value or "")
+                elif value:
+                    last[name] = value
+        self._details_sent = False
+
+    def _details_seal(self) -> Seal | None:
+        if self._details_sent:
+            return None
+        self._details_sent = True
+        return Seal(NAME, dumps(self._details), "reasoning_details")
+
+    def _end_reasoning_state(self) -> None:
+        self._end_prose()
+        if seal := self._details_seal():
+            self.out.put(Reasoning("", seal))
+
+    def _call(self, delta: Json) -> None:
+        invocation = delta.get("function") or delta.get("custom") or {}
+        call_id, name, index = str(delta.get("id") or ""), invocation.get("name") or "", delta.get("index")
+        if not isinstance(name, str):
+            raise TypeError("a tool's name is not text")
+        arguments = invocation.get("arguments", invocation.get("input")) or ""
+        arguments = arguments if isinstance(arguments, str) else dumps(arguments)
+        draft = self._continued(call_id, index, name, arguments)
+        if draft is None:
+            draft = self._begin_call(
+                delta, ToolCall(call_id, name, kind="freeform" if delta.get("custom") else "function")
+            )
+        assert isinstance(draft.part, ToolCall)
+        draft.part.name = draft.part.name or name
+        draft.part.id = draft.part.id or call_id
+        self._by_index[index] = self._by_id[call_id] = draft
+        if not (name and _restates(draft, arguments)):
+            self.out.add(draft, arguments)
+
+    def _continued(self, call_id: str, index: object, name: str, arguments: str) -> Draft | None:
+        """The call that a delta belongs to, or None if it begins one. Servers repeat, blank or omit ids and indexes."""
+        if not self._calls:
+            return None
+        draft = self._by_index.get(index)
+        if index is None or (draft is None and not name):
+            draft = self._by_id.get(call_id) if call_id else self._calls[-1]
+        if draft is None:
+            return None
+        assert isinstance(draft.part, ToolCall)
+        if call_id and draft.part.id and call_id != draft.part.id:
+            return self._by_id.get(call_id) or (None if name else draft)
+        if not name or not draft.part.name:
+            return draft
+        if name == draft.part.name and call_id and (not arguments or _restates(draft, arguments)):
+            return draft
+        return None if name != draft.part.name or (arguments[:1] in "{" and _is_whole(draft)) else draft
+
+    def _begin_call(self, delta: Json, call: ToolCall) -> Draft:
+        self._end_reasoning_state()
+        # Chat never says that a call is over. Once another begins, a whole object is over, and the next can stream.
+        if self._calls and _is_whole(self._calls[-1]):
+            self.out.end(self._calls[-1])
+        if extra_content := delta.get("extra_content"):
+            self.out.put(Reasoning("", Seal(NAME, dumps(extra_content), "extra_content")))
+        call.extras = _rest(delta, _CALL_FIELDS) or None
+        self._calls.append(self.out.open(call))
+        return self._calls[-1]
+
+    def _ending(self, choice: Json) -> None:
+        self._reason = str(choice.get("finish_reason") or "stop")
+        matched = choice.get("stop_reason") or choice.get("matched_stop")  # vLLM's and SGLang's
+        self._stop_sequence = matched if isinstance(matched, str) and self._reason == "stop" else None
+        if self._reason in _FAILURES:
+            unexplained = ApiError("server", f"The upstream gave up on the reply (finish reason `{self._reason}`).")
+            self.out.fail(error_from(choice) if choice.get("error") else unexplained)
+
+    def _finish(self, extras: Json | None) -> None:
+        self._end_reasoning_state()
+        self.out.finish(_REASONS.get(self._reason or "", "stop"), self._stop_sequence, extras)
+
+
+def _restates(call: Draft, arguments: str) -> bool:
+    """Whether a delta only says the whole call again, as some relays' last one does."""
+    return arguments[:1] == "{" and _is_whole(call) and arguments == call.text
+
+
+def _is_whole(call: Draft) -> bool:
+    return bool(call.pieces) and call.pieces[-1].rstrip()[-1:] in "}" and is_object(call.text)

@@ -1,0 +1,160 @@
+"""A repaired request, written as Chat Completions."""
+
+from msgspec import Raw
+
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult, text_of
+from toolbridge.conversation.request import Message, Request, Tool, ToolChoice
+from toolbridge.jsontext import Json, LazyStr, plain, present
+from toolbridge.protocols import openai
+from toolbridge.protocols.chat.read_request import NAME
+from toolbridge.quirks import Quirks
+
+
+def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
+    body: Json = {"model": request.model, **request.extras}
+    options = body.pop("stream_options", {})
+    if request.stream:
+        body |= {"stream": True, "stream_options": options | {"include_usage": True}}
+    body |= present(
+        {
+            quirks.max_tokens_field: request.max_tokens,
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "top_k": request.top_k,
+            "seed": request.seed,
+            "stop": request.stop or None,
+            "store": request.store if request.protocol == NAME else None,
+        }
+    )
+    if quirks.cache_key and request.session:
+        body.setdefault("prompt_cache_key", request.session)
+    if thinking := request.thinking:
+        body |= thinking.extras or present({"reasoning_effort": thinking.level or None})
+    if output := request.output_format:
+        described = {"type": "json_schema", "json_schema": openai.write_schema_format(output)}
+        body["response_format"] = described if output.schema else {"type": "json_object"}
+    _write_tools(body, request, quirks)
+    messages: list[Json] = []
+    for message in request.messages:
+        if message.role == "assistant":
+            messages.append(_assistant(message, quirks))
+        else:
+            _write_turn(messages, message)
+    body["messages"] = messages
+    return body
+
+
+def _write_tools(body: Json, request: Request, quirks: Quirks) -> None:
+    tools = [_tool(tool) for tool in request.tools]
+    for hosted in request.hosted_tools:
+        if hosted.kind == "web_search_options" or not hosted.extras:
+            body["web_search_options"] = hosted.extras
+        else:
+            tools.append(hosted.extras)
+    if tools:
+        choice = request.tool_choice or ToolChoice()
+        body["tools"] = tools
+        if choice.mode == "tool":
+            body["tool_choice"] = {"type": "function", "function": {"name": choice.name}}
+        elif choice.mode == "auto" and not quirks.parses_calls:
+            body["tool_choice"] = "none"
+        elif request.tool_choice and choice.mode != "hosted":
+            body["tool_choice"] = choice.mode
+        if request.parallel_calls is not None:
+            body["parallel_tool_calls"] = request.parallel_calls
+
+
+def _tool(tool: Tool) -> Json:
+    function: Json = {
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.schema or openai.NO_ARGUMENTS,
+    }
+    if tool.strict:
+        function["strict"] = True
+    if tool.extras:
+        return {"type": "function", **tool.extras, "function": function | tool.extras.get("function", {})}
+    return {"type": "function", "function": function}
+
+
+def _write_turn(messages: list[Json], message: Message) -> None:
+    rest: list[Part] = []
+    for part in message.parts:
+        if type(part) is not ToolResult:
+            rest.append(part)
+            continue
+        content = _content(part.content)
+        if part.is_error and not isinstance(content, list):
+            content = _as_error(plain(content))
+        result = {"role": "tool", "tool_call_id": part.call_id, "content": content}
+        messages.append(result | part.extras if part.extras else result)
+    if rest:
+        role = "user" if message.role == "user" else "system"
+        messages.append({"role": role, "content": _content(rest), **(message.extras or {})})
+
+
+def _as_error(text: str) -> str:
+    """Chat has no flag for a failed tool, so the text must say it."""
+    return text if "error" in text[:80].lower() else f"Error: {text}"
+
+
+def _assistant(message: Message, quirks: Quirks) -> Json:
+    written: Json = {"role": "assistant", "content": ""}
+    content: list[Part] = []
+    calls: list[Json] = []
+    thought = extra_content = ""
+    for part in message.parts:
+        if type(part) is ToolCall:
+            call: Json = {
+                "id": part.id,
+                "type": "function",
+                "function": {"name": part.name, "arguments": part.arguments},
+            }
+            if extra_content:
+                call["extra_content"], extra_content = Raw(extra_content), ""
+            calls.append(call | part.extras if part.extras else call)
+        elif type(part) is Reasoning:
+            thought += part.text
+            if part.seal and part.seal.kind == "extra_content":
+                extra_content = part.seal.data
+            elif part.seal and part.seal.data:
+                written["reasoning_details"] = Raw(part.seal.data)
+        else:
+            content.append(part)
+    if content:
+        written["content"] = _content(content)
+    if thought or (calls and quirks.reasoning_history == "required"):
+        written[quirks.reasoning_field] = thought
+    if calls:
+        written["tool_calls"] = calls
+    return written | message.extras if message.extras else written
+
+
+def _content(parts: list[Part]) -> LazyStr | list[Json]:
+    """One string where that says it all: many chat templates take nothing else."""
+    for part in parts:
+        if type(part) is not Text or part.extras:
+            return [_part(part) for part in parts]
+    return text_of(parts)
+
+
+def _part(part: Part) -> Json:
+    written: Json
+    match part:
+        case Text():
+            written = {"type": "text", "text": part.lazy}
+        case Media(is_image=True):
+            written = {"type": "image_url", "image_url": present({"url": part.as_url(), "detail": part.detail or None})}
+        case Media() if part.media_type.startswith("audio/"):
+            sound = part.media_type.removeprefix("audio/").replace("mpeg", "mp3")
+            written = {"type": "input_audio", "input_audio": {"data": part.data, "format": sound}}
+        case Media():
+            written = {
+                "type": "file",
+                "file": {"filename": part.filename or "document.pdf", "file_data": part.as_url()},
+            }
+        case _:
+            assert isinstance(part, Native)
+            written = {}
+    return written | (part.extras or {})

@@ -1,0 +1,119 @@
+"""From the bytes of an upstream's reply to events, whether the reply is a stream or one body."""
+
+import re
+
+import msgspec
+
+from toolbridge import sse
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.events import Event
+from toolbridge.jsontext import decode
+from toolbridge.protocols.assembler import Assembler
+from toolbridge.protocols.errors import error_from, page_text
+from toolbridge.protocols.protocol import Protocol
+
+_loads = msgspec.json.Decoder().decode
+_MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
+_FIRST_HALF = re.compile(rb'(?<!\\)(?:\\\\)*+(\\ud[89ab][0-9a-f]{2})"', re.IGNORECASE)
+_SECOND_HALF = re.compile(rb'(?<!\\)"(?=\\ud[c-f])', re.IGNORECASE)
+
+
+class ReplyDecoder:
+    """Gives exactly one ending, whatever the bytes. The format is told from the body: servers mislabel it."""
+
+    def __init__(self, protocol: Protocol, out: Assembler, limit: int = sse.MAX_EVENT_BYTES) -> None:
+        self._out = out
+        self._reader = protocol.reply_reader(out)
+        self._limit = limit
+        self._parser: sse.Parser | None = None
+        self._body = bytearray()
+        self._is_whole = False
+        self._half = b""
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        out = self._out
+        try:
+            if self._parser is None:
+                chunk = self._before_stream(chunk)
+            if self._parser is not None:
+                for payload in self._parser.feed(chunk):
+                    if out.ended:
+                        break
+                    self._read(payload)
+        except _MALFORMED as error:
+            self._malformed(error)
+        return out.take()
+
+    def close(self) -> list[Event]:
+        out = self._out
+        try:
+            if out.ended:
+                pass
+            elif self._parser is None:
+                self._read_whole(bytes(self._body).removeprefix(b"\xef\xbb\xbf").strip())
+            else:
+                if (last := self._parser.close()).rstrip().endswith((b"}", b"[DONE]")):
+                    self._read_last(last)
+                self._reader.close(said_done=False)
+        except _MALFORMED as error:
+            self._malformed(error)
+        out.fail(ApiError("server", "The upstream's stream ended before the reply was finished."))
+        return out.take()
+
+    def _before_stream(self, chunk: bytes) -> bytes:
+        self._body += chunk
+        if len(self._body) > self._limit:
+            raise ValueError(f"it is larger than the limit of {self._limit} bytes")
+        if not self._is_whole and (start := chunk.lstrip(b"\xef\xbb\xbf \t\r\n")):
+            self._is_whole = start[0] not in b"deir:"  # data, event, id, retry, or a comment
+            if not self._is_whole:
+                self._parser = sse.Parser(self._limit)
+                return bytes(self._body)
+        return b""
+
+    def _read(self, payload: bytes) -> None:
+        try:
+            event = _loads(payload)
+        except msgspec.DecodeError:
+            if payload.strip() == b"[DONE]":
+                self._reader.close(said_done=True)
+            elif payload.lstrip().startswith(b"{"):  # anything else is a server's own keep-alive
+                self._reader.event(decode(self._with_whole_pairs(payload)))
+        else:
+            self._reader.event(event)
+
+    def _read_last(self, payload: bytes) -> None:
+        try:
+            self._read(payload)
+        except msgspec.DecodeError:
+            return  # the stream was cut inside this event, which is the better thing to report
+
+    def _with_whole_pairs(self, payload: bytes) -> bytes:
+        """A server that counts in UTF-16 may split an emoji between two deltas: move its first half to the second."""
+        half, self._half = self._half, b""
+        payload = _SECOND_HALF.sub(lambda _: b'"' + half, payload, count=1)
+        if found := _FIRST_HALF.search(payload):
+            self._half = found[1]
+            return payload[: found.start(1)] + payload[found.end(1) :]
+        return payload
+
+    def _read_whole(self, body: bytes) -> None:
+        if not body.startswith((b"{", b"[")):
+            said = page_text(body)
+            self._out.fail(
+                ApiError("server", f"The upstream sent {f'a page ({said})' if said else 'nothing'}, not a reply.")
+            )
+            return
+        value = decode(body)
+        if isinstance(value, list):  # a stream as one JSON array
+            for event in value:
+                self._reader.event(event)
+            self._reader.close(said_done=False)
+        elif value.get("error") or value.get("object") == "error":
+            self._out.fail(error_from(value))
+        else:
+            self._reader.whole(value)
+
+    def _malformed(self, error: Exception) -> None:
+        reason = f"`{error.args[0]}` is missing" if isinstance(error, KeyError) else error
+        self._out.fail(ApiError("server", f"The upstream's reply could not be read: {reason}."))

@@ -1,0 +1,40 @@
+"""Carrying one protocol's reasoning state through a client of another, in the client's own opaque field."""
+
+import base64
+
+import msgspec
+
+from toolbridge.conversation.parts import Reasoning, Seal
+
+# An envelope is base64 throughout, which Gemini's SDK needs. Twelve bytes encode to a fixed prefix in either alphabet.
+_MAGIC = b"toolbridge:1"
+PREFIX = base64.b64encode(_MAGIC).decode()
+_CONTENTS = msgspec.json.Decoder(list[tuple[str, Seal | None]])
+
+
+def pack(parts: list[Reasoning], *, with_text: bool = True) -> str:
+    contents = [(part.text if with_text else "", part.seal) for part in parts]
+    return base64.urlsafe_b64encode(_MAGIC + msgspec.json.encode(contents)).decode()
+
+
+def unpack(envelope: str) -> list[Reasoning]:
+    """What an envelope holds; nothing, if it was damaged on the way."""
+    try:
+        contents = _CONTENTS.decode(base64.urlsafe_b64decode(envelope + "==")[len(_MAGIC) :])
+    except ValueError:
+        return []
+    return [Reasoning(text, seal) for text, seal in contents]
+
+
+def opaque(part: Reasoning) -> str:
+    """The state for a client that sends the text back beside it: bare within one protocol, else in an envelope."""
+    if part.seal is None:
+        return ""
+    return pack([part], with_text=False) if part.seal.issuer else part.seal.data
+
+
+def seal_of(state: str, protocol: str, kind: str = "") -> Seal | None:
+    """The reverse of `opaque`."""
+    if not state.startswith(PREFIX):
+        return Seal(protocol, state, kind)
+    return next((part.seal for part in unpack(state)), None)

@@ -1,0 +1,29 @@
+"""Anthropic Messages."""
+
+from toolbridge.protocols.messages.read_reply import MessagesReader
+from toolbridge.protocols.messages.read_request import NAME, read_request
+from toolbridge.protocols.messages.write_reply import MessagesWriter, write_error, write_reply
+from toolbridge.protocols.messages.write_request import counting_body, write_request
+from toolbridge.protocols.protocol import Counting, Protocol
+
+PROTOCOL = Protocol(
+    name=NAME,
+    read_request=read_request,
+    write_reply=write_reply,
+    stream_writer=MessagesWriter,
+    write_error=write_error,
+    write_request=write_request,
+    reply_reader=MessagesReader,
+    path=lambda model, stream: "/messages",
+    key_header="x-api-key",
+    headers={"anthropic-version": "2023-06-01"},
+    beta_header="anthropic-beta",
+    counting=Counting(lambda model: "/messages/count_tokens", counting_body, "input_tokens"),
+    quirks={
+        "result_images": True,
+        "cache_marks": True,
+        "forced_choice": "without_thinking",
+        "json_object": False,
+        "recordings": False,
+    },
+)

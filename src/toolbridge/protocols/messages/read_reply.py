@@ -1,0 +1,138 @@
+"""A Messages reply, streamed or whole, read into events."""
+
+from toolbridge.conversation.events import FinishReason, Usage
+from toolbridge.conversation.parts import Native, Part, Reasoning, Seal, Text, ToolCall
+from toolbridge.jsontext import Json, decode, dumps, is_object
+from toolbridge.protocols.assembler import Assembler, Draft
+from toolbridge.protocols.errors import error_from
+from toolbridge.protocols.messages.read_request import NAME
+from toolbridge.protocols.protocol import ReplyReader
+
+_REASONS: dict[str, FinishReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "filtered",
+    "pause_turn": "paused",
+}
+_TEXT_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_BLOCK_FIELDS = {"type", "text", "thinking", "signature", "data", "id", "name", "input"}
+_MESSAGE_FIELDS = {"id", "type", "role", "model", "content", "stop_reason", "stop_sequence", "usage"}
+_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+
+
+class MessagesReader(ReplyReader):
+    def __init__(self, out: Assembler) -> None:
+        super().__init__(out)
+        self._drafts: dict[int, Draft] = {}
+        self._given_input: dict[int, str] = {}  # a call's input as its start had it, unless deltas follow
+        self._native_input: dict[int, list[str]] = {}
+        self._usage: Json = {}
+        self._ending: Json | None = None
+        self._ending_extras: Json = {}
+
+    def event(self, payload: Json) -> None:
+        match payload.get("type"):
+            case "content_block_delta":
+                self._delta(payload["index"], payload["delta"], payload)
+            case "content_block_start":
+                self._begin(payload["index"], payload["content_block"])
+            case "content_block_stop":
+                self._end(payload["index"])
+            case "message_start":
+                self._start(payload["message"])
+            case "message_delta":
+                self._count(payload.get("usage"))
+                if payload["delta"].get("stop_reason") or self._ending is None:
+                    self._ending = payload["delta"]
+                self._ending_extras |= _rest(payload, {"type", "delta", "usage"})
+            case "message_stop":
+                self._finish()
+            case "ping":
+                pass
+            case kind if kind == "error" or payload.get("error") or isinstance(payload.get("message"), str):
+                self.out.fail(error_from(payload))
+            case _:
+                self.out.unknown(payload)
+
+    def whole(self, body: Json) -> None:
+        self._start(body)
+        for index, block in enumerate(body["content"]):
+            self._begin(index, block)
+            self._end(index)
+        self._ending = {name: body.get(name) for name in ("stop_reason", "stop_sequence")}
+        self._finish()
+
+    def close(self, *, said_done: bool) -> None:
+        if self._ending and self._ending.get("stop_reason"):
+            self._finish()
+
+    def _start(self, message: Json) -> None:
+        self._count(message.get("usage"))
+        self.out.start(_rest(message, _MESSAGE_FIELDS))
+
+    def _count(self, usage: Json | None) -> None:
+        if not usage:
+            return
+        # Some relays restate the input counts as zero at the end.
+        self._usage |= {name: value for name, value in usage.items() if value}
+        fresh, read, written, output = (int(self._usage.get(name, 0)) for name in _COUNTS)
+        reasoning = int(self._usage.get("output_tokens_details", {}).get("thinking_tokens") or 0)
+        self.out.usage = Usage(fresh, read, written, output, reasoning, extras=_rest(self._usage, set(_COUNTS)))
+
+    def _begin(self, index: int, block: Json) -> None:
+        self._end(index)
+        extras = _rest(block, _BLOCK_FIELDS) or None
+        part: Part
+        match block["type"]:
+            case "text":
+                part = Text("", extras)
+            case "thinking":
+                part = Reasoning("", Seal(NAME, block["signature"]) if block.get("signature") else None, extras)
+            case "redacted_thinking":
+                part = Reasoning("", Seal(NAME, block["data"], "redacted"), extras)
+            case "tool_use":
+                part = ToolCall(str(block.get("id") or ""), str(block["name"]), extras=extras)
+                self._given_input[index] = dumps(block["input"]) if block.get("input") else ""
+            case kind:
+                part = Native(kind, block)
+        draft = self._drafts[index] = self.out.open(part)
+        if isinstance(part, Text | Reasoning):
+            self.out.add(draft, block.get("text") or block.get("thinking") or "")
+
+    def _delta(self, index: int, delta: Json, event: Json) -> None:
+        draft, kind = self._drafts[index], delta.get("type")
+        part = draft.part
+        if kind in _TEXT_FIELDS and type(part) is not Native:
+            self.out.add(draft, delta[_TEXT_FIELDS[kind]])
+        elif kind == "signature_delta" and isinstance(part, Reasoning):
+            if signature := delta["signature"]:
+                part.seal = Seal(NAME, signature)
+        else:
+            if kind == "input_json_delta":
+                self._native_input.setdefault(index, []).append(delta["partial_json"])
+            elif kind == "citations_delta":
+                extras = part.extras or {}
+                part.extras = extras | {"citations": [*extras.get("citations", ()), delta["citation"]]}
+            self.out.unknown(event, draft)
+
+    def _end(self, index: int) -> None:
+        draft = self._drafts.pop(index, None)
+        if draft is None:
+            return
+        given = self._given_input.pop(index, "")
+        if not draft.pieces:
+            self.out.add(draft, given)
+        if is_object(native_input := "".join(self._native_input.pop(index, ()))):
+            draft.part.extras = {**(draft.part.extras or {}), "input": decode(native_input)}
+        self.out.end(draft)
+
+    def _finish(self) -> None:
+        for index in list(self._drafts):
+            self._end(index)
+        ending = self._ending or {}
+        extras = {"delta": _rest(ending, {"stop_sequence"}), "event": self._ending_extras}
+        self.out.finish(_REASONS.get(ending.get("stop_reason") or "", "stop"), ending.get("stop_sequence"), extras)
+
+
+def _rest(fields: Json, known: set[str]) -> Json:
+    return {name: value for name, value in fields.items() if name not in known and value is not None}

@@ -1,0 +1,140 @@
+"""A repaired request, written as Messages."""
+
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.request import Request, Thinking, Tool, ToolChoice
+from toolbridge.jsontext import Json, as_object, present
+from toolbridge.protocols.messages.read_request import NAME
+from toolbridge.protocols.openai import NO_ARGUMENTS
+from toolbridge.quirks import Quirks
+
+_DEFAULT_MAX_TOKENS = 32000
+_LEAST_BUDGET = 1024
+_WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+_EFFORTS = {"minimal": "low"}
+_COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "context_management")
+
+
+def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
+    native = request.protocol == NAME
+    max_tokens = request.max_tokens or quirks.max_output_tokens or _DEFAULT_MAX_TOKENS
+    body: Json = {"model": request.model, **request.extras, "max_tokens": max_tokens}
+    config = dict(body.pop("output_config", {}))
+    if request.thinking:
+        thinking, effort = _thinking(request.thinking, max_tokens, quirks)
+        body |= present({"thinking": thinking})
+        config |= present({"effort": effort})
+    if request.output_format:
+        config["format"] = {"type": "json_schema", "schema": request.output_format.schema}
+    body |= present({"stream": request.stream or None, "stop_sequences": request.stop or None})
+    body |= present({"output_config": config or None})
+    body |= _sampling(request, notes, thinks=body.get("thinking", {}).get("type") in ("enabled", "adaptive"))
+    if tools := [*map(_tool, request.tools), *(hosted.extras or _WEB_SEARCH for hosted in request.hosted_tools)]:
+        body["tools"] = tools
+        if request.tool_choice or request.parallel_calls is False:
+            body["tool_choice"] = _choice(request.tool_choice or ToolChoice(), request.parallel_calls)
+    system: list[Json] = []
+    turns: list[Json] = []
+    for message in request.messages:
+        blocks = [block for part in message.parts if (block := _block(part))]
+        if message.role in ("system", "developer") and not turns:
+            system += blocks
+        elif blocks:
+            turn = {"role": "system" if message.role == "developer" else message.role, "content": blocks}
+            turns.append(turn | message.extras if message.extras else turn)
+    body |= present({"system": system or None, "messages": turns})
+    if quirks.cache_marks and not native:
+        _mark_for_cache(system or tools[: len(request.tools)], turns)
+    return body
+
+
+def counting_body(body: Json, model: str) -> Json:
+    return {name: body[name] for name in _COUNTED if name in body}
+
+
+def _thinking(thinking: Thinking, max_tokens: int, quirks: Quirks) -> tuple[Json | None, str | None]:
+    """The `thinking` field and the effort: the client's own where the model takes them, else the nearest."""
+    said = thinking.extras or {}
+    own = said.get("thinking") or {}
+    refused = {"adaptive": "enabled", "budget": "adaptive"}.get(quirks.thinking, "")
+    if said and own.get("type") != refused and (thinking.budget or 0) < max_tokens:
+        return own or None, said.get("effort")
+    if thinking.effort == "none":
+        return {"type": "disabled"}, None
+    if quirks.thinking == "adaptive" or (quirks.thinking == "any" and thinking.budget is None):
+        shown = {"display": "summarized"} if thinking.visible else {}
+        return {"type": "adaptive", **shown}, _EFFORTS.get(thinking.level, thinking.level) or None
+    if max_tokens <= _LEAST_BUDGET:
+        return None, None
+    budget = thinking.tokens if thinking.tokens < max_tokens else max_tokens * 3 // 4
+    return {"type": "enabled", "budget_tokens": max(budget, _LEAST_BUDGET)}, None
+
+
+def _sampling(request: Request, notes: Notes, *, thinks: bool) -> Json:
+    fields = present({"temperature": request.temperature, "top_p": request.top_p, "top_k": request.top_k})
+    if request.protocol == NAME:
+        return fields
+    if request.seed is not None:
+        notes.loss("field_dropped", f"`seed` has no form in {NAME}")
+    if thinks and fields:
+        notes.loss("field_dropped", "sampling settings are refused while the model thinks")
+        return {}
+    if fields.get("temperature", 0) > 1:
+        notes.repair("setting_clamped", "temperature was lowered to 1, the highest that Messages takes")
+        fields["temperature"] = 1
+    return fields
+
+
+def _tool(tool: Tool) -> Json:
+    written: Json = {"name": tool.name, "description": tool.description, "input_schema": tool.schema or NO_ARGUMENTS}
+    if tool.strict:
+        written["strict"] = True
+    if tool.deferred:
+        written["defer_loading"] = True
+    return written | tool.extras if tool.extras else written
+
+
+def _choice(choice: ToolChoice, parallel: bool | None) -> Json:
+    if choice.mode == "none":
+        return {"type": "none"}
+    named = {"type": "tool", "name": choice.name or _WEB_SEARCH["name"]}
+    written: Json = {"auto": {"type": "auto"}, "required": {"type": "any"}}.get(choice.mode, named)
+    return written | {"disable_parallel_tool_use": True} if parallel is False else written
+
+
+def _block(part: Part) -> Json:
+    """Empty for reasoning that has no signature, which the upstream would refuse."""
+    block: Json = {}
+    if type(part) is Text:
+        block = {"type": "text", "text": part.lazy}
+    elif type(part) is ToolCall:
+        block = {"type": "tool_use", "id": part.id, "name": part.name, "input": as_object(part.arguments)}
+    elif type(part) is ToolResult:
+        block = {"type": "tool_result", "tool_use_id": part.call_id}
+        if part.content:
+            block["content"] = [_block(entry) for entry in part.content]
+        if part.is_error:
+            block["is_error"] = True
+    elif type(part) is Reasoning:
+        if not part.seal or not part.seal.data:
+            return {}
+        signed = {"type": "thinking", "thinking": part.text, "signature": part.seal.data}
+        block = {"type": "redacted_thinking", "data": part.seal.data} if part.seal.kind == "redacted" else signed
+    elif type(part) is Media:
+        inline = {"type": "base64", "media_type": part.media_type, "data": part.data}
+        block = {"type": "image"} if part.is_image else present({"type": "document", "title": part.filename or None})
+        block["source"] = {"type": "url", "url": part.url} if part.url else inline
+    return block | part.extras if part.extras else block
+
+
+def _mark_for_cache(prefix: list[Json], turns: list[Json]) -> None:
+    """Other protocols' clients send no marks, and without them Anthropic caches nothing.
+
+    One goes after the tools and system prompt, one at the end, and one where the last request ended, since a mark
+    looks back only twenty blocks.
+    """
+    last_reply = next((at for at in range(len(turns) - 1, 0, -1) if turns[at]["role"] == "assistant"), 0)
+    ends = [turns[at]["content"] for at in (last_reply - 1, -1) if turns]
+    for blocks in (prefix, *ends):
+        if blocks and "thinking" not in blocks[-1].get("type", ""):
+            blocks[-1]["cache_control"] = {"type": "ephemeral"}

@@ -1,0 +1,92 @@
+"""What OpenAI's two protocols spell alike."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from toolbridge.conversation.errors import ApiError, ErrorKind
+from toolbridge.conversation.events import Usage
+from toolbridge.conversation.request import OutputFormat, ToolChoice
+from toolbridge.jsontext import Json, encode, present
+from toolbridge.protocols.shapes import invalid
+
+NO_ARGUMENTS = Raw(b'{"type":"object","properties":{}}')
+_TYPES: dict[ErrorKind, str] = {
+    "authentication": "authentication_error",
+    "permission": "permission_error",
+    "rate_limit": "rate_limit_error",
+    "quota": "insufficient_quota",
+    "overloaded": "server_error",
+    "timeout": "server_error",
+    "server": "server_error",
+}
+# Agents act on these codes, so they outrank the upstream's own.
+CODES: dict[ErrorKind, str] = {
+    "context_overflow": "context_length_exceeded",
+    "rate_limit": "rate_limit_exceeded",
+    "quota": "insufficient_quota",
+}
+
+
+def write_error(error: ApiError) -> Json:
+    kind = _TYPES.get(error.kind, "invalid_request_error")
+    code = CODES.get(error.kind, error.code)
+    return {"error": {"message": error.message, "type": kind, "param": error.param, "code": code}}
+
+
+def read_usage(usage: Json, prompt: str, completion: str) -> Usage:
+    """The prompt's count includes cached tokens, and the completion's includes reasoning."""
+    rest = dict(usage)
+    total, output = int(rest.pop(prompt, 0) or 0), int(rest.pop(completion, 0) or 0)
+    cache = rest.get(f"{prompt}_details") or {}
+    read = int(cache.get("cached_tokens") or rest.get("prompt_cache_hit_tokens") or rest.get("cached_tokens") or 0)
+    written = int(cache.get("cache_write_tokens") or 0)
+    reasoning = int((rest.get(f"{completion}_details") or {}).get("reasoning_tokens") or 0)
+    return Usage(max(total - read - written, 0), read, written, output, reasoning, extras=rest)
+
+
+def write_usage(usage: Usage, prompt: str, completion: str) -> Json:
+    extras = usage.extras or {}
+    cache = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
+    return extras | {
+        prompt: usage.input,
+        completion: usage.output,
+        "total_tokens": usage.input + usage.output,
+        f"{prompt}_details": (extras.get(f"{prompt}_details") or {}) | cache,
+        f"{completion}_details": (extras.get(f"{completion}_details") or {}) | {"reasoning_tokens": usage.reasoning},
+    }
+
+
+def read_format(kind: object, fields: Any, path: str) -> OutputFormat | None:
+    if kind in (None, "text"):
+        return None
+    if kind == "json_object":
+        return OutputFormat()
+    if kind != "json_schema" or not isinstance(fields, dict) or not isinstance(fields.get("schema"), dict):
+        raise invalid("Expected a format of type text, json_object, or json_schema with its schema", path)
+    name, description = str(fields.get("name") or "output"), str(fields.get("description") or "")
+    return OutputFormat(Raw(encode(fields["schema"])), name, description, fields.get("strict"))
+
+
+def write_schema_format(output: OutputFormat) -> Json:
+    fields = {"description": output.description or None, "strict": output.strict}
+    return {"name": output.name, "schema": output.schema, **present(fields)}
+
+
+def read_choice(choice: str | Json | None) -> ToolChoice | None:
+    """Chat nests under the type's name what Responses puts beside the type."""
+    match choice:
+        case None:
+            return None
+        case "auto" | "none" | "required":
+            return ToolChoice(choice)  # type: ignore[arg-type]
+        case {"type": str(kind)} if isinstance(choice, dict):
+            match kind, choice.get(kind, choice):
+                case "function" | "custom", {"name": str(name), **rest}:
+                    return ToolChoice("tool", name, str(rest.get("namespace") or ""))
+                case "allowed_tools", {"tools": list(tools), **rest}:
+                    names = [chosen.name for tool in tools if (chosen := read_choice(tool))]
+                    return ToolChoice("required" if rest.get("mode") == "required" else "auto", allowed=names)
+                case other, _ if other not in ("function", "custom", "allowed_tools"):
+                    return ToolChoice("hosted", kind)
+    raise invalid("Expected auto, none, required or a named tool", "tool_choice")

@@ -1,0 +1,80 @@
+"""What a protocol provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.events import Event, Reply
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.request import Request
+from toolbridge.jsontext import Json
+from toolbridge.protocols.assembler import Assembler
+from toolbridge.quirks import Overrides, Quirks
+
+
+class ReplyReader(ABC):
+    """Tells an assembler what an upstream's reply holds. It may assume the right types: a TypeError fails the reply."""
+
+    def __init__(self, out: Assembler) -> None:
+        self.out = out
+
+    @abstractmethod
+    def event(self, payload: Json) -> None: ...
+
+    @abstractmethod
+    def whole(self, body: Json) -> None: ...
+
+    @abstractmethod
+    def close(self, *, said_done: bool) -> None:
+        """The stream is over, by `[DONE]` or not. Finish the reply if the upstream has said enough for that."""
+
+
+class StreamWriter(ABC):
+    """Turns events into the bytes of a client's stream, which it adds to `output`."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.output: list[bytes] = []
+
+    @abstractmethod
+    def send(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def keep_alive(self) -> None:
+        """Write something that resets the client's idle timer and changes nothing else."""
+
+    def take(self) -> bytes:
+        data = b"".join(self.output)
+        self.output.clear()
+        return data
+
+
+@dataclass(frozen=True)
+class Counting:
+    """A protocol's way to count a request's tokens."""
+
+    path: Callable[[str], str]  # of the model
+    body: Callable[[Json, str], Json]  # from the request's body and the model
+    field: str  # of the answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    name: str
+
+    # Towards a client
+    read_request: Callable[[bytes], Request]
+    write_reply: Callable[[Request, Reply], Json]
+    stream_writer: Callable[[Request], StreamWriter]
+    write_error: Callable[[ApiError], Json]
+
+    # Towards an upstream
+    write_request: Callable[[Request, Quirks, Notes], Json]
+    reply_reader: Callable[[Assembler], ReplyReader]
+    path: Callable[[str, bool], str]  # of the model, and whether to stream
+    key_header: str = "authorization"
+    headers: dict[str, str] = field(default_factory=dict)
+    beta_header: str = ""  # passed on from a client of the same protocol
+    counting: Counting | None = None
+    quirks: Overrides = field(default_factory=dict)

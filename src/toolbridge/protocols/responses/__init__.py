@@ -1,0 +1,30 @@
+"""OpenAI Responses."""
+
+from toolbridge.protocols import openai
+from toolbridge.protocols.protocol import Protocol
+from toolbridge.protocols.responses.read_reply import ResponsesReader
+from toolbridge.protocols.responses.read_request import NAME, read_request
+from toolbridge.protocols.responses.write_reply import ResponsesWriter, write_reply
+from toolbridge.protocols.responses.write_request import write_request
+
+PROTOCOL = Protocol(
+    name=NAME,
+    read_request=read_request,
+    write_reply=write_reply,
+    stream_writer=ResponsesWriter,
+    write_error=openai.write_error,
+    write_request=write_request,
+    reply_reader=ResponsesReader,
+    path=lambda model, stream: "/responses",
+    beta_header="openai-beta",
+    quirks={
+        "freeform_tools": True,
+        "freeform_history": True,
+        "late_system": "keep",
+        "result_images": True,
+        "recordings": False,
+        "max_tokens_field": "max_output_tokens",
+        "max_stop_sequences": 0,
+        "cache_key": True,
+    },
+)

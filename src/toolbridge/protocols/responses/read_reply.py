@@ -1,0 +1,239 @@
+"""A Responses reply, read into events. Servers leave out deltas, item events or the final output, so all are read."""
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.parts import Native, Reasoning, Seal, Text, ToolCall
+from toolbridge.jsontext import Json, dumps
+from toolbridge.protocols import openai
+from toolbridge.protocols.assembler import Assembler, Draft
+from toolbridge.protocols.errors import error_from
+from toolbridge.protocols.protocol import ReplyReader
+from toolbridge.protocols.responses.read_request import NAME, reasoning_text
+from toolbridge.protocols.responses.read_tools import TOOL_SEARCH
+
+# The type of item that each kind of delta belongs to.
+_DELTAS = {
+    "response.output_text.delta": "message",
+    "response.refusal.delta": "message",
+    "response.function_call_arguments.delta": "function_call",
+    "response.custom_tool_call_input.delta": "custom_tool_call",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning.delta": "reasoning",
+}
+_RESTATEMENTS = {
+    "response.output_text.done": ("message", "text"),
+    "response.function_call_arguments.done": ("function_call", "arguments"),
+    "response.custom_tool_call_input.done": ("custom_tool_call", "input"),
+}
+_SAID_ELSEWHERE = {
+    *(name.replace(".delta", ".done") for name in _DELTAS),
+    *(
+        f"response.{part}_part.{edge}"
+        for part in ("content", "reasoning", "reasoning_summary")
+        for edge in ("added", "done")
+    ),
+    *("response.in_progress", "response.queued", "keepalive", "ping"),
+}
+_ITEM_FIELDS = {"type", "id", "status", "role", "content", "summary", "encrypted_content"}
+_CALL_FIELDS = {"type", "id", "status", "call_id", "name", "namespace", "arguments", "input", "execution"}
+_RESPONSE_FIELDS = {
+    *(
+        "id",
+        "object",
+        "created_at",
+        "completed_at",
+        "status",
+        "incomplete_details",
+        "error",
+        "model",
+        "output",
+        "usage",
+    ),
+    *("instructions", "tools", "tool_choice", "store", "previous_response_id", "prompt_cache_key"),
+}
+
+
+class _Item:
+    """An output item, with a draft for each of its content parts."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.drafts: dict[int, Draft] = {}
+        self.extras: Json = {}
+        self.section: object = None  # of the reasoning that is being written
+        self.done = False
+
+
+class ResponsesReader(ReplyReader):
+    def __init__(self, out: Assembler) -> None:
+        super().__init__(out)
+        self._items: list[_Item] = []
+        self._known: dict[object, _Item] = {}  # by id, call id and output index, whichever the server uses
+
+    def event(self, payload: Json) -> None:
+        name = payload.get("type") or ("error" if payload.get("error") else "")
+        if kind := _DELTAS.get(name):
+            self._delta(self._owner(payload, kind), name, payload)
+        elif name in _RESTATEMENTS:
+            kind, field = _RESTATEMENTS[name]
+            item = self._owner(payload, kind)
+            if not item.done:
+                self.out.complete(self._draft(item, payload.get("content_index") or 0), payload.get(field) or "")
+        elif name == "response.output_item.added":
+            self._begin(payload["item"], payload.get("output_index"))
+        elif name == "response.output_item.done":
+            self._end(payload["item"], payload.get("output_index"))
+        elif name in ("response.completed", "response.incomplete", "response.failed", "response.done"):
+            self.whole({"status": name.removeprefix("response."), **(payload.get("response") or {})})
+        elif name == "error":
+            self.out.fail(error_from(payload))
+        elif name == "response.created":
+            self.out.start()
+        elif name not in _SAID_ELSEWHERE:
+            owner = self._known.get(payload.get("item_id")) or self._known.get(payload.get("output_index"))
+            self.out.unknown(payload, owner.drafts.get(payload.get("content_index") or 0) if owner else None)
+
+    def whole(self, body: Json) -> None:
+        out, status = self.out, body.get("status")
+        if usage := body.get("usage"):
+            out.usage = openai.read_usage(usage, "input_tokens", "output_tokens")
+        if status == "failed" or body.get("error"):
+            out.fail(error_from(body.get("error") or "The upstream's response failed, with no reason given."))
+            return
+        if status in ("queued", "in_progress", "cancelled"):
+            out.fail(ApiError("server", f"The upstream's response is {status}, not finished."))
+            return
+        # Ids may differ between the events and the final object, so items are matched by their order within a type.
+        streamed: dict[str, list[_Item]] = {}
+        for item in reversed(self._items):
+            streamed.setdefault(item.kind, []).append(item)
+        for fields in body.get("output") or ():
+            earlier = streamed.get(fields["type"])
+            known = self._named(fields) or (earlier[-1] if earlier else None)
+            if earlier and known in earlier:
+                earlier.remove(known)
+            self._complete(known or self._begin(fields, None), fields)
+        why = (body.get("incomplete_details") or {}).get("reason")
+        extras = {name: value for name, value in body.items() if name not in _RESPONSE_FIELDS} if out.native else None
+        out.finish(
+            "filtered" if why == "content_filter" else "length" if status == "incomplete" else "stop", None, extras
+        )
+
+    def close(self, *, said_done: bool) -> None:
+        """Only a final event finishes a response."""
+
+    def _named(self, fields: Json) -> _Item | None:
+        item = self._known.get(fields.get("id") or fields.get("call_id"))
+        return item if item and item.kind == fields["type"] else None
+
+    def _owner(self, event: Json, kind: str) -> _Item:
+        item = self._known.get(event.get("item_id")) or self._known.get(event.get("output_index"))
+        if item is None or item.kind != kind:
+            item = self._latest_open(kind) or self._begin(
+                {"type": kind, "id": event.get("item_id")}, event.get("output_index")
+            )
+        return item
+
+    def _latest_open(self, kind: str) -> _Item | None:
+        return next((item for item in reversed(self._items) if item.kind == kind and not item.done), None)
+
+    def _begin(self, fields: Json, index: int | None) -> _Item:
+        item = _Item(fields["type"])
+        self._items.append(item)
+        self._known |= {key: item for key in (fields.get("id"), fields.get("call_id"), index) if key not in (None, "")}
+        if item.kind == "message":
+            item.extras = _rest(fields, _ITEM_FIELDS)
+        elif item.kind == "reasoning":
+            item.drafts[0] = self.out.open(Reasoning("", Seal(NAME, "", "summary")))
+        else:
+            item.drafts[0] = self.out.open(_call(fields) or Native(item.kind, fields, is_item=True))
+        return item
+
+    def _draft(self, item: _Item, at: int, *, refusal: bool = False) -> Draft:
+        if at not in item.drafts:
+            item.drafts[at] = self.out.open(Text("", {"message": item.extras} if item.extras else None, refusal))
+        return item.drafts[at]
+
+    def _delta(self, item: _Item, name: str, event: Json) -> None:
+        text = event["delta"]
+        if item.kind == "message":
+            draft = self._draft(item, event.get("content_index") or 0, refusal=name == "response.refusal.delta")
+            self.out.add(draft, text)
+        elif item.kind != "reasoning":
+            self.out.add(item.drafts[0], text)
+        else:
+            draft = item.drafts[0]
+            assert isinstance(draft.part, Reasoning) and draft.part.seal
+            form = "summary" if "summary" in name else "content"
+            if not draft.pieces:
+                draft.part.seal = Seal(NAME, "", form)
+            if draft.part.seal.kind == form and text:  # the other form says the same again
+                section = event.get("summary_index") or event.get("content_index") or 0
+                self.out.add(draft, f"\n\n{text}" if draft.pieces and section != item.section else text)
+                item.section = section
+
+    def _end(self, fields: Json, index: int | None) -> None:
+        item = self._named(fields) or self._known.get(index)
+        if (
+            item is None
+            or item.kind != fields["type"]
+            or (item.done and index is not None and self._known.get(index) is not item)
+        ):
+            item = self._latest_open(fields["type"]) or self._begin(fields, index)
+        self._complete(item, fields)
+
+    def _complete(self, item: _Item, fields: Json) -> None:
+        if item.done:
+            return
+        item.done = True
+        out = self.out
+        if item.kind == "message":
+            item.extras = _rest(fields, _ITEM_FIELDS)
+            self._complete_message(item, fields.get("content") or ())
+            return
+        draft = item.drafts[0]
+        part = draft.part
+        if isinstance(part, Reasoning):
+            assert part.seal is not None
+            form = part.seal.kind if draft.pieces else "content" if fields.get("content") else "summary"
+            part.seal = Seal(NAME, fields.get("encrypted_content") or "", form)
+            part.extras = {name: fields[name] for name in ("id", "summary", "content") if fields.get(name)}
+            part.extras |= _rest(fields, _ITEM_FIELDS)
+            out.complete(draft, reasoning_text({form: fields.get(form)}))
+        elif isinstance(part, ToolCall):
+            whole = _call(fields)
+            assert whole is not None
+            part.name, part.id, part.extras = part.name or whole.name, part.id or whole.id, whole.extras
+            text = fields.get("input" if part.kind == "freeform" else "arguments") or ""
+            out.complete(draft, text if isinstance(text, str) else dumps(text))
+            if fields.get("status") == "incomplete":
+                out.cut(draft)
+        else:
+            part.extras = fields
+        out.end(draft)
+
+    def _complete_message(self, item: _Item, content: list[Json] | tuple[()]) -> None:
+        for at, entry in enumerate(content):
+            draft = self._draft(item, at, refusal=entry.get("type") == "refusal")
+            self.out.complete(draft, entry.get("text") or entry.get("refusal") or "")
+            extras = _rest(entry, {"type", "text", "refusal"}) | ({"message": item.extras} if item.extras else {})
+            draft.part.extras = extras or None
+        for draft in item.drafts.values():
+            self.out.end(draft)
+
+
+def _call(fields: Json) -> ToolCall | None:
+    call_id, namespace = str(fields.get("call_id") or ""), str(fields.get("namespace") or "")
+    name, extras = str(fields.get("name") or ""), _rest(fields, _CALL_FIELDS) or None
+    match fields["type"]:
+        case "function_call":
+            return ToolCall(call_id, name, "", "function", namespace, extras)
+        case "custom_tool_call":
+            return ToolCall(call_id, name, "", "freeform", namespace, extras)
+        case "tool_search_call" if fields.get("execution") == "client":
+            return ToolCall(call_id, TOOL_SEARCH, "", "search", namespace, extras)
+    return None
+
+
+def _rest(fields: Json, known: set[str]) -> Json:
+    return {name: value for name, value in fields.items() if name not in known and value is not None and value != []}

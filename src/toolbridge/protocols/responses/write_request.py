@@ -1,0 +1,149 @@
+"""A repaired request, written as Responses."""
+
+from toolbridge.conversation.ids import stable_id
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult, text_of
+from toolbridge.conversation.request import Message, Request, ToolChoice
+from toolbridge.jsontext import Json, LazyStr, present
+from toolbridge.protocols import openai
+from toolbridge.protocols.responses.items import call_item, tool_list
+from toolbridge.protocols.responses.read_request import NAME
+from toolbridge.quirks import Quirks
+
+_LEAST_OUTPUT = 16
+
+
+def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
+    native = request.protocol == NAME
+    # Left out, `store` is true, and the upstream would keep a conversation that nobody asked it to keep.
+    body: Json = {"model": request.model, **request.extras, "store": bool(request.store)}
+    body |= present(
+        {
+            "stream": request.stream or None,
+            quirks.max_tokens_field: request.max_tokens and max(request.max_tokens, _LEAST_OUTPUT),
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+        }
+    )
+    for name, value in (("top_k", request.top_k), ("seed", request.seed)):
+        if value is not None:
+            notes.loss("field_dropped", f"`{name}` has no form in {NAME}")
+    if not native:
+        body["include"] = ["reasoning.encrypted_content"]
+    if quirks.cache_key and request.session:
+        body.setdefault("prompt_cache_key", request.session[:64])
+    if thinking := request.thinking:
+        wanted = {"effort": thinking.level or None, "summary": "auto" if thinking.visible else None}
+        if reasoning := thinking.extras or present(wanted):
+            body["reasoning"] = reasoning
+    if output := request.output_format:
+        described = {"type": "json_schema", "strict": False, **openai.write_schema_format(output)}
+        body["text"] = body.get("text", {}) | {"format": described if output.schema else {"type": "json_object"}}
+    _write_tools(body, request, native)
+    messages = request.messages
+    if messages and _is_instructions(messages[0], quirks):
+        body["instructions"], messages = text_of(messages[0].parts), messages[1:]
+    elif quirks.needs_instructions:
+        body["instructions"] = "Follow the conversation."
+    items: list[Json] = []
+    freeform_calls: set[str] = set()
+    for message in messages:
+        _write_message(items, message, freeform_calls)
+    body["input"] = items
+    return body
+
+
+def _is_instructions(message: Message, quirks: Quirks) -> bool:
+    wanted = message.role == "system" or (message.role == "developer" and quirks.needs_instructions)
+    return wanted and all(isinstance(part, Text) for part in message.parts)
+
+
+def _write_tools(body: Json, request: Request, native: bool) -> None:
+    # Left out, `strict` is on wherever the schema allows, and models then fill optional arguments with blanks.
+    tools = tool_list(request.tools, default_strict=None if native else False)
+    tools += [hosted.extras or {"type": "web_search"} for hosted in request.hosted_tools]
+    if tools:
+        body["tools"] = tools
+    if tools or request.tools:
+        if request.tool_choice:
+            body["tool_choice"] = _choice(request.tool_choice, request)
+        if request.parallel_calls is not None:
+            body["parallel_tool_calls"] = request.parallel_calls
+
+
+def _choice(choice: ToolChoice, request: Request) -> str | Json:
+    if choice.mode == "hosted":
+        return {"type": choice.name or "web_search"}
+    if choice.mode != "tool":
+        return choice.mode
+    freeform = any(tool.name == choice.name and tool.kind == "freeform" for tool in request.tools)
+    named = {"type": "custom" if freeform else "function", "name": choice.name, "namespace": choice.namespace or None}
+    return present(named)
+
+
+def _write_message(items: list[Json], message: Message, freeform_calls: set[str]) -> None:
+    content: list[Json] | None = None  # of the message item that is being filled
+    for part in message.parts:
+        if type(part) is ToolCall:
+            if part.kind == "freeform":
+                freeform_calls.add(part.id)
+            items.append(call_item(part))
+        elif type(part) is ToolResult:
+            kind = "custom_tool_call_output" if part.call_id in freeform_calls else "function_call_output"
+            item = {"type": kind, "call_id": part.call_id, "output": _output(part)}
+            items.append(item | part.extras if part.extras else item)
+        elif type(part) is Reasoning:
+            if part.seal:
+                items.append(_reasoning(part))
+        elif type(part) is Native and part.is_item:
+            if part.extras:
+                items.append(part.extras)
+        else:
+            own = (part.extras or {}).get("message")
+            if content is None or own:
+                content = []
+                fields = {"type": "message", "role": message.role, "content": content}
+                items.append(fields | (own or message.extras or {}))
+            content.append(_part(part, message.role == "assistant"))
+            continue
+        content = None
+
+
+def _output(result: ToolResult) -> LazyStr | list[Json]:
+    if all(type(part) is Text for part in result.content):
+        return text_of(result.content)
+    return [_part(part, False) for part in result.content]
+
+
+def _part(part: Part, by_assistant: bool) -> Json:
+    written: Json = {}
+    match part:
+        case Text(refusal=True):
+            written = {"type": "refusal", "refusal": part.lazy}
+        case Text() if by_assistant:
+            written = {"type": "output_text", "text": part.lazy, "annotations": []}
+        case Text():
+            written = {"type": "input_text", "text": part.lazy}
+        case Media(is_image=True):
+            written = {"type": "input_image", "image_url": part.as_url(), "detail": part.detail or "auto"}
+        case Media() if part.url:
+            written = {"type": "input_file", "file_url": part.url}
+        case Media():
+            written = {"type": "input_file", "filename": part.filename or "document.pdf", "file_data": part.as_url()}
+    if part.extras:
+        written |= part.extras
+        written.pop("message", None)
+    return written
+
+
+def _reasoning(part: Reasoning) -> Json:
+    assert part.seal is not None
+    item: Json = {"type": "reasoning", "summary": [], "encrypted_content": part.seal.data or None}
+    if part.extras:
+        item |= part.extras
+    elif part.seal.kind == "summary":
+        item["summary"] = [{"type": "summary_text", "text": part.text}] if part.text else []
+    else:  # a self-hosted model's own words, which its server reads from `content`, and only beside an id
+        item["content"] = [{"type": "reasoning_text", "text": part.text}]
+        item["id"] = None if part.seal.data else f"rs_{stable_id(part.text)}"
+    return present(item)

@@ -1,0 +1,125 @@
+"""Decoding a request into typed shapes without losing the fields that the shapes do not name."""
+
+from functools import cache
+from typing import Any, ClassVar, TypeVar, get_args
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.jsontext import ARRAY, NULL, OBJECT, STRING, Json, LazyStr, decode, opener
+
+T = TypeVar("T")
+
+
+class Shape(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
+    """A JSON object of a request. It decodes in one pass if all its fields are declared, and in several if not."""
+
+    # Fields that mean nothing to us, declared only because real clients send them.
+    passing: ClassVar[tuple[str, ...]] = ()
+    unknown: Json | None = field(default=None, name="\x7funknown")
+
+    def extras(self) -> Json | None:
+        extras = self.unknown
+        for name in self.passing:
+            if (value := getattr(self, name)) is not None and value != []:
+                extras = {**(extras or {}), name: value}
+        return extras
+
+    def as_json(self) -> Json:
+        """The object as it came, for one whose type we do not know."""
+        fields = {
+            info.encode_name: _as_json(value)
+            for info in _fields(type(self)).values()
+            if (value := getattr(self, info.name)) is not info.default and info.name != "unknown"
+        }
+        return fields | (self.unknown or {})
+
+
+def _as_json(value: object) -> object:
+    match value:
+        case Shape():
+            return value.as_json()
+        case Raw():
+            return decode(value)
+        case list():
+            return [_as_json(entry) for entry in value]
+    return value
+
+
+def read(data: bytes | Raw, annotation: type[T], path: str = "") -> T:
+    """Decode, or raise the error that a client should see."""
+    try:
+        value: T = _read(data, annotation, path)
+    except msgspec.DecodeError as error:
+        raise invalid(f"The request is not valid JSON: {error}") from None
+    except UnicodeDecodeError:
+        raise invalid("The request is not valid UTF-8.") from None
+    except RecursionError:
+        raise invalid("The request is nested too deeply.") from None
+    return value
+
+
+def _read(data: bytes | Raw, annotation: Any, path: str) -> Any:
+    try:
+        return decode(data, _decoder(annotation))
+    except msgspec.ValidationError as error:
+        if not str(error).startswith("Object contains unknown field"):
+            problem, _, inner = str(error).partition(" - at `$")
+            raise invalid(problem, f"{path}{inner.rstrip('`')}".lstrip(".")) from None
+    shape = _shape_in(annotation)
+    assert shape is not None
+    if isinstance(data, Raw) and opener(data) == ARRAY:
+        return [_read(entry, shape, f"{path}[{at}]") for at, entry in enumerate(decode(data, _decoder(list[Raw])))]
+    return _read_fields(decode(data, _decoder(dict[str, Raw])), shape, path)
+
+
+def _read_fields(members: dict[str, Raw], shape: type[Shape], path: str) -> Shape:
+    known = {}
+    for name, info in _fields(shape).items():
+        if name in members:
+            known[info.name] = _read(members.pop(name), info.type, f"{path}.{name}")
+        elif info.required:
+            raise invalid(f"Object missing required field `{name}`", path.lstrip("."))
+    return shape(**known | {"unknown": {name: decode(value) for name, value in members.items()}})
+
+
+@cache
+def _decoder(annotation: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(annotation)
+
+
+@cache
+def _fields(shape: type[Shape]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {info.encode_name: info for info in msgspec.structs.fields(shape)}
+
+
+@cache
+def _shape_in(annotation: Any) -> type[Shape] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Shape):
+        return annotation
+    return next(filter(None, map(_shape_in, get_args(annotation))), None)
+
+
+def string(raw: Raw, path: str) -> LazyStr:
+    """A field that must be a string if it is there, left encoded."""
+    first = opener(raw)
+    if first == STRING:
+        return raw
+    if first in (0, NULL):
+        return ""
+    raise invalid("Expected `str`", path)
+
+
+def schema(raw: Raw, path: str) -> Raw:
+    """A field that must be a JSON Schema if it is there, left encoded."""
+    first = opener(raw)
+    if first == OBJECT:
+        return raw
+    if first in (0, NULL):
+        return Raw()
+    raise invalid("Expected a JSON Schema object", path)
+
+
+def invalid(problem: str, path: str = "") -> ApiError:
+    return ApiError("invalid_request", f"{problem} at `{path}`" if path else problem, param=path or None)

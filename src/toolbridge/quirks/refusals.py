@@ -1,0 +1,209 @@
+"""The table of known refusals, each with the quirks that mend it.
+
+A row is a pattern for the upstream's message and a remedy: quirks, or a function that works them out. Rows are tried
+in order, and the first remedy that changes the request is used.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.parts import Native, ToolResult
+from toolbridge.conversation.request import EFFORTS, Request
+from toolbridge.jsontext import Json
+from toolbridge.quirks import Overrides, Quirks
+
+_LEAST_USEFUL_OUTPUT = 1024
+_NOT = r"(not supported|unsupported|not support|not allowed|not permitted|not available|unavailable|not enabled)"
+_UNKNOWN = rf"({_NOT}|unknown|unrecognized|unexpected|invalid|extra_forbidden|deprecated)"
+_GRAMMAR = r"pattern must start with|failed to parse grammar|schema conversion failed|error parsing grammar"
+# Without one of these the request would ask for something else, so they are never dropped to please an upstream.
+_ESSENTIAL = frozenset(
+    "model messages input contents system instructions systemInstruction tools tool_choice stream role content parts "
+    "type name text function arguments parameters input_schema description id call_id tool_call_id tool_use_id output "
+    "tool_calls response_format json_schema format schema image_url url source data signature namespace custom "
+    "generationConfig functionDeclarations functionCall functionResponse args response parametersJsonSchema".split()
+)
+
+
+class Refusal(Struct):
+    error: ApiError
+    request: Request  # as it was repaired
+    fields: Json  # as it was written
+    quirks: Quirks
+
+    @property
+    def words(self) -> str:
+        return f"{self.error.message} `{self.error.param}`" if self.error.param else self.error.message
+
+
+class Remedy(Struct):
+    quirks: Overrides
+    lasting: bool = True  # False: it suits this request alone
+    strips_seals: bool = False
+
+
+def remedies(refusal: Refusal) -> Iterator[Remedy]:
+    rows = _ON_OVERFLOW if refusal.error.kind == "context_overflow" else _ROWS
+    for pattern, remedy in rows:
+        if found := re.search(pattern, refusal.words, re.IGNORECASE):
+            made = remedy(found, refusal) if callable(remedy) else remedy
+            if made:
+                yield made if isinstance(made, Remedy) else Remedy(made)
+
+
+def with_likely_cause(refusal: Refusal) -> str:
+    """The message of a refusal that nothing mended. A grammar compiler does not say which tool it choked on."""
+    message, tools = refusal.error.message, refusal.request.tools
+    if not tools or not re.search(_GRAMMAR, message, re.IGNORECASE):
+        return message
+    largest = ", ".join(tool.name for tool in sorted(tools, key=lambda tool: -len(tool.schema))[:3])
+    return (
+        f"{message} (Of the {len(tools)} tools, these have the largest schemas, and are the likely cause: {largest}.)"
+    )
+
+
+def _room_left(found: re.Match[str], refusal: Refusal) -> Remedy | None:
+    """The prompt fits, but not together with the whole output limit."""
+    room = int(found["window"]) - int(found["prompt"])
+    return Remedy({"max_output_tokens": room}, lasting=False) if room >= _LEAST_USEFUL_OUTPUT else None
+
+
+def _output_cap(found: re.Match[str], refusal: Refusal) -> Overrides:
+    sent = refusal.request.max_tokens or refusal.fields.get("max_tokens") or 0
+    caps = [cap for number in re.findall(r"(?<![\w.-])\d{3,7}\b", refusal.words) if 512 <= (cap := int(number)) < sent]
+    return {"max_output_tokens": max(caps) - ("exclusive" in refusal.words)} if caps else {}
+
+
+def _efforts(found: re.Match[str], refusal: Refusal) -> Overrides:
+    sent = refusal.request.thinking.level if refusal.request.thinking else ""
+    named = set(re.findall(r"\b[a-z]+\b", refusal.words.lower())).intersection(EFFORTS)
+    taken = named - {sent} or (set(refusal.quirks.efforts) - named if named else set())
+    return {"efforts": tuple(effort for effort in EFFORTS if effort in taken)} if taken and sent else {}
+
+
+def _always_thinks(found: re.Match[str], refusal: Refusal) -> Overrides:
+    return {"efforts": tuple(effort for effort in refusal.quirks.efforts if effort != "none")}
+
+
+def _betas(found: re.Match[str], refusal: Refusal) -> Overrides:
+    return {"drop_betas": tuple(re.findall(r"[a-z][a-z0-9-]+-(?:\d{4}-\d\d-\d\d|\d{8})", refusal.words)) or ("*",)}
+
+
+def _items(found: re.Match[str], refusal: Refusal) -> Overrides:
+    parts = [part for message in refusal.request.messages for part in message.parts]
+    parts += [inner for part in parts if isinstance(part, ToolResult) for inner in part.content]
+    kinds = sorted({part.kind for part in parts if isinstance(part, Native)})
+    return {"drop_items": [kind for kind in kinds if kind in refusal.words] or kinds} if kinds else {}
+
+
+def _fields(found: re.Match[str], refusal: Refusal) -> Overrides:
+    """The fields of the request that the message names, leaving aside what it offers instead and what it echoes."""
+    said = re.sub(r"""["']input["']: ?[^}]*""", "", refusal.words)
+    said = re.split(
+        r"expected one of|supported (?:parameters|values|fields) are|\. (?:Please )?use ", said, flags=re.I
+    )[0]
+    marked = re.findall(r"""(?<=['"`.])\w+|(?<=: )\w+|^\w+(?=[:.]| is | are )|\b\w+_\w+""", said)
+    paths = [path for path in dict.fromkeys(_paths(refusal.fields, "")) if path.rpartition(".")[2] in marked]
+    deepest = [path for path in paths if not any(other.startswith(f"{path}.") for other in paths)]
+    return {"drop_fields": deepest} if deepest else {}
+
+
+def _paths(node: Any, prefix: str) -> Iterator[str]:
+    if isinstance(node, list):
+        for entry in node:
+            yield from _paths(entry, f"{prefix}*.")
+    elif isinstance(node, dict):
+        for name, value in node.items():
+            if name not in _ESSENTIAL and not (name == "thinking" and prefix):
+                yield prefix + name
+            yield from _paths(value, f"{prefix}{name}.")
+
+
+_Row: TypeAlias = tuple[str, Overrides | Remedy | Callable[[re.Match[str], Refusal], Overrides | Remedy | None]]
+_NO_FREEFORM: Overrides = {"freeform_tools": False, "freeform_history": False}
+
+_ON_OVERFLOW: list[_Row] = [
+    (r"(?P<prompt>\d+) \+ \d+ > (?P<window>\d+)", _room_left),
+    (
+        r"length (is|of) (?P<window>\d+) tokens.*?(?P<prompt>\d+) (input tokens|in the messages|tokens from the input|of text)",
+        _room_left,
+    ),
+]
+_ROWS: list[_Row] = [
+    # Reasoning state
+    (
+        r"invalid .?signature|signature.*(invalid|verif)|corrupted thought signature|bound to a different conversation"
+        r"|encrypted.content.*(verified|decrypt|parsed|match|invalid)|invalid.encrypted.content|blocks .*cannot be modified"
+        r"|invalid .?data.? in .?redacted|item with id .?rs_.*not found|without its required following item",
+        Remedy({}, strips_seals=True),
+    ),
+    (
+        r"must be passed back|reasoning_content is missing|missing .?reasoning_content",
+        {"reasoning_history": "required"},
+    ),
+    (r"expected .?thinking.? or .?redacted_thinking|must start with a thinking block", {"thinking_opens_turn": True}),
+    (rf"encrypted.content.*{_NOT}", {"drop_fields": ("include", "input.*.encrypted_content")}),
+    # Tools
+    (r"CustomToolCall|custom_tool_call", {"freeform_history": False}),
+    (rf"custom tool.*{_NOT}|{_UNKNOWN}.*\bcustom\b(?!\.)|cannot determine type of 'item'", _NO_FREEFORM),
+    (rf"{_UNKNOWN}.*(namespace|tool_search|additional_tools|tool_reference|defer_loading)", {"native_features": False}),
+    (
+        rf"web_search|googleSearch|hosted tool|built-?in tool|{_UNKNOWN}.*tool.{{0,3}} type|tools.{{0,4}}\.type",
+        {"hosted_tools": False},
+    ),
+    (r"requires --enable-auto-tool-choice", {"parses_calls": False}),
+    (r"thinking.*tool_choice|tool_choice.*thinking", {"forced_choice": "without_thinking"}),
+    (
+        rf"tool.choice.*({_NOT}|incompatible|must be auto|requires --)|({_NOT}|thinking).*tool.choice",
+        {"forced_choice": "never"},
+    ),
+    (r"flavored json schema|\$ref|\$defs|invalid schema for function", {"inline_refs": True, "plain_unions": True}),
+    (_GRAMMAR, {"drop_keywords": ("pattern", "maxLength", "minLength", "maxItems", "minItems", "format")}),
+    # History
+    (r"length of 9", {"call_ids": "mistral"}),
+    (r"id.*maximum length 40", {"max_id_length": 40}),
+    (
+        rf"system message.*(beginning|first)|{_UNKNOWN} (role|variant|value).{{0,12}}(system|developer)"
+        rf"|(system|developer).{{0,20}}{_NOT}|\.role: input should be",
+        {"late_system": "as_user"},
+    ),
+    (r"system messages are not allowed", {"needs_instructions": True}),
+    (r"roles must alternate|role 'user' after role 'tool'|successive user or assistant", {"alternate_roles": True}),
+    (r"prefill|must end with a user|expected last role|last message must be", {"prefill": False}),
+    (r"output of tool call should be|image.*(tool|function) (output|result|message)", {"result_images": False}),
+    (
+        rf"(image|vision|multi-?modal).*{_NOT}|({_NOT}|unknown variant|no endpoints found that support).*(image|vision)"
+        r"|not a multimodal model|at most 0 image|mmproj|image_url is only supported",
+        {"images": False},
+    ),
+    (rf"{_UNKNOWN}.*\b(file|input_file|document|pdf)\b", {"documents": False}),
+    (
+        rf"{_UNKNOWN}.*(input item|item type|content (part|block)|input tag)|input tag|determine type of|input\[\d+\]`?$",
+        _items,
+    ),
+    (rf"{_UNKNOWN}.*item.*\breasoning\b|item\['content'\] is not an array", {"reasoning_history": "drop"}),
+    # Settings
+    (r"stream must be (set to )?true|only supports? stream|streaming is required", {"stream_only": True}),
+    (r"store must be (set to )?false", {"set_fields": {"store": False}}),
+    (r"instructions (are|is) required", {"needs_instructions": True}),
+    (r"use '?max_completion_tokens", {"max_tokens_field": "max_completion_tokens"}),
+    (r"max_?(completion_|output_?)?tokens|output tokens", _output_cap),
+    (rf"thinking.type.enabled.*{_NOT}|use .?thinking.type.adaptive", {"thinking": "adaptive"}),
+    (rf"adaptive.*{_NOT}|input tag 'adaptive'|{_NOT}.*adaptive", {"thinking": "budget"}),
+    (
+        rf"thinking.type.disabled.*{_NOT}|(thinking|reasoning).*cannot be disabled|only works in thinking mode",
+        _always_thinks,
+    ),
+    (r"function tools with reasoning_effort", {"efforts": ("none",)}),
+    (r"effort|thinking.?level", _efforts),
+    (rf"(json_schema|response_format).*{_NOT}|{_UNKNOWN}.*json_schema", {"json_schema": False}),
+    (rf"(json_object|response_format).*{_NOT}", {"json_object": False}),
+    (r"\bstop\b.*(too long|at most|more than|maximum)", {"max_stop_sequences": 4}),
+    (r"temperature.*top_p.*both", {"drop_fields": ("top_p",)}),
+    (r"anthropic-beta|invalid beta flag", _betas),
+    (rf"{_NOT}|unknown|unrecognized|unexpected|extra_forbidden|deprecated|no longer supported", _fields),
+]

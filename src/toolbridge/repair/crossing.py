@@ -1,0 +1,96 @@
+"""Which parts of a request can cross to an upstream, and what stands in for those that cannot."""
+
+import base64
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.ids import stable_id
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text
+from toolbridge.jsontext import Json, is_blank
+from toolbridge.quirks import Quirks
+
+
+class Crossing:
+    """One request's way from the client's protocol to one upstream."""
+
+    def __init__(
+        self, source: str, protocol: str, issuer: str, quirks: Quirks, refused_seals: Container[str], notes: Notes
+    ) -> None:
+        self.protocol = protocol
+        self.issuer = issuer
+        self.quirks = quirks
+        self.notes = notes
+        self.native = source == protocol
+        self.native_features = self.native and quirks.native_features
+        self._refused_seals = refused_seals
+        self.seals: list[str] = []  # fingerprints of the state that was let through
+
+    def extras(self, extras: Json | None) -> Json | None:
+        if self.native or not extras:
+            return extras
+        for name in extras:
+            self.notes.loss("field_dropped", f"`{name[:64]}` has no form in {self.protocol}")
+        return None
+
+    def parts(self, parts: list[Part], *, takes_media: bool = True) -> list[Part]:
+        """What the upstream gets for these parts. Calls and results are left for the history to pair."""
+        kept: list[Part] = []
+        for part in parts:
+            if type(part) is Text:
+                if not is_blank(part.lazy):
+                    kept.append(replace(part, extras=self.extras(part.extras)) if part.extras else part)
+            elif type(part) is Reasoning:
+                if self._takes(part):
+                    kept.append(part)
+            elif type(part) is Media:
+                kept.append(self._media(part, takes_media or self.native))
+            elif type(part) is Native:
+                kept += self._native(part)
+            else:
+                kept.append(part)
+        return kept
+
+    def _takes(self, part: Reasoning) -> bool:
+        seal = part.seal
+        if self.quirks.reasoning_history == "drop":
+            why = "the upstream takes no earlier reasoning"
+        elif seal is None:
+            return bool(part.text)
+        elif seal.protocol != self.protocol or seal.issuer not in ("", self.issuer):
+            why = "another model wrote it"
+        elif (fingerprint := stable_id(seal.data[-128:] or part.text[:128])) in self._refused_seals:
+            why = "the upstream refused it"
+        else:
+            self.seals.append(fingerprint)
+            return True
+        self.notes.loss("reasoning_dropped", f"earlier reasoning was left out: {why}")
+        return False
+
+    def _media(self, media: Media, has_a_place: bool) -> Part:
+        quirks, family = self.quirks, media.media_type.partition("/")[0]
+        if family == "text" and media.data and not self.native:
+            try:
+                return Text(f"{media.filename}\n{base64.b64decode(media.data).decode(errors='replace')}".lstrip())
+            except ValueError:
+                raise ApiError("invalid_request", "A text file in the request is not valid base64.") from None
+        taken = {"image": quirks.images, "audio": quirks.recordings, "video": quirks.recordings}
+        if has_a_place and taken.get(family, quirks.documents):
+            return replace(media, extras=self.extras(media.extras))
+        what = "An image" if media.is_image else "A file"
+        self.notes.loss("media_dropped", f"the model cannot take {media.media_type[:64]} here, and was told so")
+        return Text(f"[{what} was here, but this model cannot read it.]")
+
+    def _native(self, part: Native) -> list[Part]:
+        passes = self.native and part.kind not in self.quirks.drop_items
+        if passes and (part.stand_in is None or self.native_features):
+            return [part]
+        if part.stand_in is not None:
+            self.notes.repair("item_lowered", f"`{part.kind}` was put in a form that every upstream takes")
+            return self.parts(part.stand_in)
+        if part.refusal:
+            raise ApiError("invalid_request", part.refusal)
+        self.notes.loss("item_dropped", f"the upstream has no `{part.kind[:64]}`")
+        return []

@@ -1,0 +1,204 @@
+"""Putting a history in the order that the strictest upstream wants.
+
+One system prompt leads. An assistant turn is one message, and one user message with a result for each of its calls
+follows at once. What a message becomes depends only on its own turn and those before, so a longer history only appends.
+"""
+
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.request import Message, Role
+from toolbridge.jsontext import Json, is_blank
+from toolbridge.repair.crossing import Crossing
+from toolbridge.repair.ids import CallIds
+from toolbridge.repair.tools import Tools
+
+_NO_RESULT = Text("No result was recorded for this call. It may have been interrupted.")
+_ORPHAN = Text("The result of an earlier tool call:")
+_MEDIA_FOLLOWS = Text("The result is attached to the next message.")
+_MEDIA_OF_RESULTS = Text("Attached by the tool results above:")
+_EMPTY = Text("(empty)")
+
+
+class History:
+    def __init__(self, crossing: Crossing, tools: Tools, ids: CallIds) -> None:
+        self._crossing = crossing
+        self._tools = tools
+        self._ids = ids
+        late = crossing.quirks.late_system
+        self._keeps_system = late == "keep" or (late == "same_protocol" and crossing.native)
+        self._out: list[Message] = []
+        self._is_leading = True
+        # The assistant turn that is open, and what must follow it.
+        self._turn: Message | None = None
+        self._results: list[Part] = []  # one for each call, in the calls' order
+        self._waiting: dict[str, list[ToolResult]] = {}  # those still empty, by the client's id
+        self._beside_results: list[Part] = []
+        self._media: list[Part] = []
+        self._later: list[Message] = []
+        self._answered = False
+
+    def repaired(self, messages: list[Message]) -> list[Message]:
+        for message in messages:
+            if message.role == "assistant":
+                self._assistant(message)
+            else:
+                self._client(message)
+        self._close_turn()
+        out, quirks = self._out, self._crossing.quirks
+        if not out or (self._is_leading and not self._crossing.native):
+            out.append(Message("user", [_EMPTY]))
+        if out[-1].role == "assistant" and not quirks.prefill:
+            out.append(Message("user", [Text("Continue.")]))
+        return _alternating(out) if quirks.alternate_roles else out
+
+    def _assistant(self, message: Message) -> None:
+        parts = message.parts
+        if len(parts) != 1 or type(parts[0]) is not ToolCall:
+            parts = self._crossing.parts(parts, takes_media=False)
+        if not parts:
+            return
+        if self._answered:
+            self._close_turn()
+        extras = message.extras and self._crossing.extras(message.extras)
+        if self._turn is None:
+            self._turn, self._is_leading = Message("assistant", [], extras), False
+        turn = self._turn
+        for part in parts:
+            if type(part) is ToolCall:
+                call = self._tools.lower_call(part)
+                call.id = self._ids.for_upstream(part.id, call.name)
+                result = ToolResult(call.id, [_NO_RESULT])
+                turn.parts.append(call)
+                self._results.append(result)
+                self._waiting.setdefault(part.id, []).append(result)
+            elif type(part) is ToolResult:
+                turn.parts += self._content(part)
+            else:
+                turn.parts.append(part)
+
+    def _client(self, message: Message) -> None:
+        parts = message.parts
+        if len(parts) == 1 and type(only := parts[0]) is ToolResult and self._pair(only):
+            return  # half of an agent's history
+        rest: list[Part] = []
+        has_results = False
+        for part in self._crossing.parts(parts):
+            if type(part) is ToolResult:
+                if self._pair(part):
+                    has_results = True
+                    continue
+                self._crossing.notes.repair("orphan_result", "a result with no call was sent as the user's text")
+                rest += [_ORPHAN, *self._content(part)]
+            elif type(part) is ToolCall or type(part) is Reasoning:
+                self._assistant(Message("assistant", [part]))
+            else:
+                rest.append(part)
+        if has_results:
+            self._beside_results += rest
+        elif rest:
+            self._say(message.role, rest, message.extras and self._crossing.extras(message.extras))
+        elif message.role == "user" and not self._results and (self._turn or self._is_leading):
+            self._say("user", [_EMPTY], None)  # without it, the model would be asked to continue its own turn
+
+    def _pair(self, result: ToolResult) -> bool:
+        waiting = self._waiting.get(result.call_id)
+        if not waiting:
+            return False
+        slot, crossing = waiting.pop(0), self._crossing
+        content = result.content
+        if len(content) == 1 and type(text := content[0]) is Text and not text.extras and not is_blank(text.lazy):
+            slot.content = content
+        else:
+            slot.content = self._without_media(self._content(result))
+        slot.is_error, slot.extras = result.is_error, result.extras and crossing.extras(result.extras)
+        self._answered = True
+        return True
+
+    def _content(self, result: ToolResult) -> list[Part]:
+        return [part for part in self._crossing.parts(result.content) if isinstance(part, Text | Media | Native)]
+
+    def _without_media(self, content: list[Part]) -> list[Part]:
+        if self._crossing.quirks.result_images or not (media := [part for part in content if type(part) is Media]):
+            return content
+        self._crossing.notes.repair("result_media_moved", "images in tool results were moved to a user message")
+        self._media += media
+        return [part for part in content if type(part) is not Media] or [_MEDIA_FOLLOWS]
+
+    def _say(self, role: Role, parts: list[Part], extras: Json | None) -> None:
+        is_notice = role != "user"
+        if is_notice and not self._keeps_system:
+            if self._is_leading and not any(type(part) is Media for part in parts):
+                self._lead(parts, extras)
+                return
+            self._crossing.notes.repair("late_system", "a system message was sent where it stood, as the user's text")
+            role, parts, extras = "user", [_as_reminder(part) for part in parts], None
+        self._is_leading = self._is_leading and role != "user"
+        if self._results:
+            self._later.append(Message(role, parts, extras))
+            self._answered = self._answered or not is_notice  # a notice may land in the middle of a turn
+        else:
+            self._close_turn()
+            self._out.append(Message(role, parts, extras))
+
+    def _lead(self, parts: list[Part], extras: Json | None) -> None:
+        if self._out:
+            self._out[0].parts += parts
+        else:
+            self._out.append(Message("system", parts, extras))
+
+    def _close_turn(self) -> None:
+        turn, results, out = self._turn, self._results, self._out
+        self._turn, self._answered = None, False
+        if turn is None:
+            return
+        if not results:
+            if any(type(part) is not Reasoning for part in turn.parts):
+                out.append(turn)
+            return
+        if any(self._waiting.values()):
+            self._crossing.notes.repair("missing_result", "a call with no result was given one that says so")
+        if len(results) > 1 and self._crossing.quirks.one_call_per_turn:
+            out += _in_pairs(turn, results)
+        else:
+            out += (turn, Message("user", results))
+        if self._media or self._beside_results or self._later:
+            out[-1].parts += [*([_MEDIA_OF_RESULTS, *self._media] if self._media else ()), *self._beside_results]
+            out += self._later
+            self._media, self._beside_results, self._later = [], [], []
+        self._results, self._waiting = [], {}
+
+
+def _as_reminder(part: Part) -> Part:
+    if type(part) is not Text or (text := part.text).startswith("<system-reminder>"):
+        return part
+    return Text(f"<system-reminder>\n{text}\n</system-reminder>", part.extras)
+
+
+def _in_pairs(turn: Message, results: list[Part]) -> list[Message]:
+    """For chat templates that show only one call of a message."""
+    pairs: list[Message] = []
+    words = [part for part in turn.parts if type(part) is not ToolCall]
+    for call, result in zip((part for part in turn.parts if type(part) is ToolCall), results, strict=True):
+        pairs += (Message("assistant", [call] if pairs else [*words, call], turn.extras), Message("user", [result]))
+    return pairs
+
+
+def _alternating(messages: list[Message]) -> list[Message]:
+    """For chat templates that want the user and the assistant to take turns, and only the assistant after a tool."""
+    out: list[Message] = []
+    for message in messages:
+        results: list[Part] = [part for part in message.parts if type(part) is ToolResult]
+        words: list[Part] = [part for part in message.parts if type(part) is not ToolResult]
+        if results:
+            out.append(Message("user", results))
+        if not words:
+            continue
+        before = out[-1] if out and out[-1].role != "system" else None
+        if before is None and message.role == "assistant":
+            out.append(Message("user", [_EMPTY]))
+        elif before and message.role == "user" and type(before.parts[0]) is ToolResult:
+            out.append(Message("assistant", [Text("Noted.")]))
+        elif before and before.role == message.role:
+            before.parts += words
+            continue
+        out.append(Message(message.role, words, message.extras))
+    return out

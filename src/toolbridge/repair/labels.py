@@ -1,0 +1,43 @@
+"""The reply stage that labels parts for the client: its own tool names, sound call ids, and the issuer of each seal."""
+
+from msgspec.structs import replace
+
+from toolbridge.conversation.events import Delta, Event, PartEnd, PartStart, Send
+from toolbridge.conversation.parts import Reasoning, Seal, ToolCall
+from toolbridge.repair.crossing import Crossing
+from toolbridge.repair.request import Repaired
+
+
+class Labeller:
+    def __init__(self, send: Send, repaired: Repaired, crossing: Crossing) -> None:
+        self._send = send
+        self._offered, self._ids = repaired.offered, repaired.ids
+        self._crossing = crossing
+        self._call_ids: dict[int, str] = {}
+        self._has_unmarked_reasoning = False
+
+    def send(self, event: Event) -> None:
+        if type(event) is not Delta and isinstance(event, PartStart | PartEnd):
+            if isinstance(event.part, ToolCall):
+                event = type(event)(event.index, self._call(event.index, event.part))
+            elif isinstance(event.part, Reasoning):
+                self._has_unmarked_reasoning = not self._call_ids
+                event = type(event)(event.index, self._reasoning(event.part))
+        self._send(event)
+
+    def _call(self, index: int, call: ToolCall) -> ToolCall:
+        if index not in self._call_ids:
+            self._call_ids[index] = self._ids.for_client(call.id, after_reasoning=self._has_unmarked_reasoning)
+            self._has_unmarked_reasoning = False
+        call = replace(call, id=self._call_ids[index])
+        if not call.namespace and (tool := self._offered.get(call.name)):
+            call.name, call.namespace = tool.name, tool.namespace.name if tool.namespace else ""
+            call.kind = "search" if tool.kind == "search" else call.kind
+        return call
+
+    def _reasoning(self, part: Reasoning) -> Reasoning:
+        """Within one protocol a seal stays bare, so that the conversation still works without the gateway."""
+        crossing = self._crossing
+        if part.seal and crossing.native:
+            return part
+        return replace(part, seal=replace(part.seal or Seal(crossing.protocol), issuer=crossing.issuer))

@@ -1,0 +1,150 @@
+"""Rewriting the upstream's copy of a tool's JSON Schema. The client's own stays, and types the model's arguments."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from toolbridge.jsontext import ABSENT, Json, decode, encode
+from toolbridge.quirks import Quirks
+
+_MAX_REF_DEPTH = 8
+_MAX_INLINED = 2000
+_UNIONS = ("anyOf", "oneOf", "allOf")
+# Only these hold schemas, so a property that is named `pattern` or `$ref` is never taken for a keyword.
+_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_SCHEMAS = (
+    *_UNIONS,
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "propertyNames",
+    "contains",
+    "not",
+    "if",
+    "then",
+    "else",
+)
+_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
+
+
+class _Root(Struct, gc=False):
+    type: Any = None
+    properties: Raw = ABSENT
+    any_of: Raw = field(default=ABSENT, name="anyOf")
+    one_of: Raw = field(default=ABSENT, name="oneOf")
+    all_of: Raw = field(default=ABSENT, name="allOf")
+
+
+_ROOT = msgspec.json.Decoder(_Root)
+
+
+def fit(schema: Raw, quirks: Quirks) -> Raw:
+    """The schema as the upstream takes it: the same object, if nothing had to change."""
+    if not (quirks.inline_refs or quirks.plain_unions or quirks.drop_keywords):
+        root = _ROOT.decode(schema)
+        if root.type == "object" and root.properties and not (root.any_of or root.one_of or root.all_of):
+            return schema
+    rewritten = _rewrite(bytes(schema), quirks.inline_refs, quirks.plain_unions, quirks.drop_keywords)
+    return schema if rewritten is None else Raw(rewritten)
+
+
+@lru_cache(maxsize=1024)
+def _rewrite(data: bytes, inline_refs: bool, plain_unions: bool, drop_keywords: tuple[str, ...]) -> bytes | None:
+    original = schema = decode(data)
+    if inline_refs or "$ref" in schema or any(union in schema for union in _UNIONS):
+        schema = _Inliner(schema).inline(schema, ())
+    schema = _object_root(schema)
+    if plain_unions:
+        schema = _everywhere(schema, _plain_union)
+    if drop_keywords:
+        schema = _everywhere(schema, lambda node: {key: node[key] for key in node if key not in drop_keywords})
+    return None if schema == original else encode(schema)
+
+
+def _children(node: Json, change: Callable[[Json], Json]) -> Json:
+    def apply(value: Any) -> Any:
+        if isinstance(value, list):
+            return [apply(entry) for entry in value]
+        return change(value) if isinstance(value, dict) else value
+
+    changed = dict(node)
+    for key, value in node.items():
+        if key in _SCHEMAS:
+            changed[key] = apply(value)
+        elif key in _SCHEMA_MAPS and isinstance(value, dict):
+            changed[key] = {name: apply(entry) for name, entry in value.items()}
+    return changed
+
+
+def _everywhere(node: Json, change: Callable[[Json], Json]) -> Json:
+    return change(_children(node, lambda child: _everywhere(child, change)))
+
+
+class _Inliner:
+    """Replaces each `$ref` by what it names. One that recurses, or passes the limits, keeps only its type."""
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._budget = _MAX_INLINED
+
+    def inline(self, node: Json, within: tuple[str, ...]) -> Json:
+        self._budget -= bool(within)
+        reference = node.get("$ref")
+        own = {key: value for key, value in node.items() if key not in ("$defs", "definitions", "$ref")}
+        own = _children(own, lambda child: self.inline(child, within))
+        if not isinstance(reference, str):
+            return own
+        target = self._find(reference)
+        if reference in within or len(within) >= _MAX_REF_DEPTH or self._budget <= 0:
+            return {"type": target.get("type", "object")} | own
+        return self.inline(target, (*within, reference)) | own
+
+    def _find(self, reference: str) -> Json:
+        node: Any = self._root if reference.startswith("#") else None
+        for step in reference.split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            steps = dict(zip(map(str, range(len(node))), node, strict=True)) if isinstance(node, list) else node
+            node = steps.get(key) if isinstance(steps, dict) else None
+        return node if isinstance(node, dict) else {}
+
+
+def _object_root(schema: Json) -> Json:
+    """Every vendor wants a plain object at the root, so the branches of a union pool their properties."""
+    root = {key: value for key, value in schema.items() if key not in _UNIONS}
+    choices: dict[str, list[Any]] = {name: [value] for name, value in _mapping(schema.get("properties")).items()}
+    required = _listed(schema.get("required"))
+    for union in _UNIONS:
+        branches = [_object_root(branch) for branch in _listed(schema.get(union)) if isinstance(branch, dict)]
+        for branch in branches:
+            for name, value in branch["properties"].items():
+                if value not in choices.setdefault(name, []):
+                    choices[name].append(value)
+        needs = [_listed(branch.get("required")) for branch in branches]
+        required += [name for need in needs for name in need if union == "allOf" or all(name in n for n in needs)]
+    properties = {name: values[0] if len(values) == 1 else {"anyOf": values} for name, values in choices.items()}
+    root |= {"type": "object", "properties": properties}
+    if required:
+        root["required"] = list(dict.fromkeys(name for name in required if isinstance(name, str)))
+    return root
+
+
+def _plain_union(node: Json) -> Json:
+    """`anyOf` alone, with the type inside each branch; and a type beside every `enum`."""
+    node = {"anyOf" if key == "oneOf" else key: value for key, value in node.items()}
+    if branches := _listed(node.get("anyOf")):
+        outer = {"type": node.pop("type")} if "type" in node else {}
+        node["anyOf"] = [outer | branch if isinstance(branch, dict) else branch for branch in branches]
+    elif "type" not in node and (values := _listed(node.get("enum"))):
+        node["type"] = _JSON_TYPES.get(type(values[0]), "string")
+    return node
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list) else []
+
+
+def _mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}

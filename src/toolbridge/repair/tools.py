@@ -1,0 +1,149 @@
+"""Offering the client's tools in a form that the upstream takes."""
+
+import re
+from functools import lru_cache
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.ids import stable_id
+from toolbridge.conversation.parts import ToolCall
+from toolbridge.conversation.request import HostedTool, Request, Tool, ToolChoice, qualified
+from toolbridge.jsontext import dumps, is_object, plain
+from toolbridge.repair import schemas
+from toolbridge.repair.crossing import Crossing
+
+_ONE_STRING = Raw(
+    b'{"type":"object","properties":{"input":{"type":"string","description":"The tool\'s whole input, as raw text."}},'
+    b'"required":["input"],"additionalProperties":false}'
+)
+_NO_SEARCH = "Web search is not available here. Say so plainly, and do not make up results."
+
+
+class Tools:
+    """The tools as the upstream sees them, and the way back to the client's own."""
+
+    def __init__(self, request: Request, crossing: Crossing) -> None:
+        self._crossing = crossing
+        self._names: dict[tuple[str, str], str] = {}
+        self._namespaces: set[str] = set()
+        self.offered: dict[str, Tool] = {}  # the client's tool, by each name that the model may call it
+        self.instructions: list[str] = []  # what the model must be told about tools that it lacks
+        choice = request.tool_choice
+        allowed = choice.allowed if choice else None
+        self.sent = [self._offer(tool) for tool in request.tools if allowed is None or tool.name in allowed]
+        self._allow_short_names()
+        self.hosted = self._hosted(request)
+        self.choice = self._choice(choice) if choice else None
+
+    def lower_call(self, call: ToolCall) -> ToolCall:
+        """A call in the history, as the upstream would have written it."""
+        crossing = self._crossing
+        name, namespace = call.name, call.namespace
+        if not crossing.native_features:
+            name, namespace = self._names.get((namespace, name)) or self._legal(namespace, name), ""
+        arguments, kind = call.arguments, call.kind
+        if kind != "freeform":
+            if not is_object(arguments):
+                arguments = self._mended(call)
+        elif not (crossing.quirks.freeform_tools and crossing.quirks.freeform_history):
+            arguments, kind = dumps({"input": arguments}), "function"
+            crossing.notes.repair("freeform_history_lowered", f"earlier calls of {name} were sent as function calls")
+        return ToolCall(call.id, name, arguments, kind, namespace, call.extras and crossing.extras(call.extras))
+
+    def _mended(self, call: ToolCall) -> str:
+        if call.arguments.strip() in ("", "null"):
+            return "{}"
+        self._crossing.notes.repair("history_arguments_mended", f"an earlier call of {call.name} had broken arguments")
+        return dumps({"invalid_json": call.arguments})
+
+    def _legal(self, namespace: str, name: str) -> str:
+        return _legal_name(qualified(namespace, name), self._crossing.quirks.tool_names)
+
+    def _offer(self, tool: Tool) -> Tool:
+        crossing = self._crossing
+        space = tool.namespace.name if tool.namespace else ""
+        name = self._legal(space, tool.name)
+        if name in self.offered and (space, tool.name) not in self._names:
+            name = _hashed(name, f"{space} {tool.name}")
+        self.offered[name], self._names[space, tool.name] = tool, name
+        sent = replace(tool, extras=tool.extras and crossing.extras(tool.extras))
+        if tool.kind == "freeform" and not crossing.quirks.freeform_tools:
+            sent = replace(sent, description=_described(tool), schema=_ONE_STRING, kind="function", grammar=None)
+            crossing.notes.repair("freeform_lowered", f"{tool.name} was offered as a function of one string")
+        if sent.schema and (schema := schemas.fit(sent.schema, crossing.quirks)) is not sent.schema:
+            sent.schema = schema
+            crossing.notes.repair("schema_rewritten", f"the schema of {tool.name} was simplified")
+        if not crossing.native_features:
+            self._flatten(sent, name)
+        return sent
+
+    def _flatten(self, tool: Tool, name: str) -> None:
+        if space := tool.namespace:
+            is_first = space.name not in self._namespaces
+            self._namespaces.add(space.name)
+            if is_first and space.description:
+                tool.description = f"{plain(tool.description)}\n\nAbout the {space.name} tools: {space.description}"
+            self._crossing.notes.repair("namespace_flattened", f"the tools of {space.name} were offered one by one")
+        elif name != tool.name:
+            self._crossing.notes.repair("tool_renamed", f"{tool.name} was offered as {name}")
+        tool.name, tool.namespace, tool.deferred, tool.inline = name, None, False, False
+        if tool.kind == "search":
+            tool.kind = "function"
+
+    def _allow_short_names(self) -> None:
+        """Prompts name a tool without its namespace, and models follow them."""
+        short: dict[str, Tool | None] = {}
+        for name, tool in self.offered.items():
+            if name != tool.name and tool.name not in self.offered:
+                short[tool.name] = None if tool.name in short else tool
+        self.offered |= {name: tool for name, tool in short.items() if tool}
+
+    def _hosted(self, request: Request) -> list[HostedTool]:
+        crossing, kept = self._crossing, []
+        forced = request.tool_choice is not None and request.tool_choice.mode == "hosted"
+        for tool in request.hosted_tools:
+            is_the_task = tool.is_search and (forced or not request.tools)
+            if crossing.native and crossing.quirks.hosted_tools:
+                kept.append(tool)
+            elif is_the_task and crossing.quirks.web_search and crossing.quirks.hosted_tools:
+                kept.append(HostedTool("web_search", {}, is_search=True))
+            elif tool.client_runs_it:
+                message = f"The built-in tool `{tool.kind}` exists only at its own vendor. Declare it as a function."
+                raise ApiError("invalid_request", message, param="tools")
+            else:
+                crossing.notes.loss("hosted_tool_dropped", f"the upstream has no hosted tool `{tool.kind}`")
+                self.instructions = [_NO_SEARCH] if is_the_task else self.instructions
+        return kept
+
+    def _choice(self, choice: ToolChoice) -> ToolChoice | None:
+        if choice.mode == "hosted":
+            if not self.hosted:
+                return None
+            return choice if self._crossing.native else ToolChoice("hosted")
+        if choice.mode != "tool":
+            return ToolChoice(choice.mode) if self.sent or self.hosted else None
+        named = (key for key in self._names if key[1] == choice.name and choice.namespace in ("", key[0]))
+        if (key := min(named, default=None)) is None:
+            message = f"`tool_choice` names the tool `{choice.name}`, which the request does not offer."
+            raise ApiError("invalid_request", message, param="tool_choice")
+        return choice if self._crossing.native_features else ToolChoice("tool", self._names[key])
+
+
+def _described(tool: Tool) -> str:
+    text = f"{plain(tool.description)}\n\nHere this tool is a function: put its whole raw text in the string `input`."
+    if grammar := tool.grammar:
+        text += f" That text must follow this {grammar.syntax} grammar:\n{grammar.definition}"
+    return text.lstrip()
+
+
+@lru_cache(maxsize=4096)
+def _legal_name(name: str, pattern: str) -> str:
+    return name if re.fullmatch(pattern, name) else _hashed(name, name)
+
+
+def _hashed(name: str, identity: str) -> str:
+    """A name that every upstream takes. It keeps both ends, since the end is what tells an MCP server's tools apart."""
+    safe = re.sub(r"^(?![a-zA-Z_])|[^a-zA-Z0-9_-]", "_", name)
+    return f"{safe if len(safe) <= 55 else f'{safe[:24]}_{safe[-30:]}'}_{stable_id(identity, 8)}"

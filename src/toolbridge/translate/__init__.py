@@ -1,0 +1,76 @@
+"""Translation without a server: bytes in, bytes out. The gateway is built from the same two halves."""
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.events import Failure, Reply
+from toolbridge.conversation.notes import Notes
+from toolbridge.jsontext import encode
+from toolbridge.protocols.assembler import Assembler
+from toolbridge.protocols.decoder import ReplyDecoder
+from toolbridge.protocols.protocol import Protocol
+from toolbridge.protocols.registry import PROTOCOLS
+from toolbridge.quirks import Overrides
+from toolbridge.translate.reply import ReplyPath
+from toolbridge.translate.request import prepare
+from toolbridge.translate.target import Target, quirks_for
+
+__all__ = ["ApiError", "Translation", "read_reply"]
+
+
+class Translation:
+    """One exchange between a client and an upstream.
+
+    Send `body` to the upstream's `path`, `feed` its reply in as it arrives, and `close`. What those two return is the
+    client's reply. `notes` has what was repaired or lost. A request that cannot be translated raises ApiError, and so
+    does a failed reply of which nothing has been returned yet.
+    """
+
+    def __init__(
+        self,
+        body: bytes,
+        *,
+        client: str,
+        upstream: str,
+        model: str | None = None,
+        stream: bool | None = None,
+        preset: str | None = None,
+        tool_call_parser: str = "auto",
+        quirks: Overrides | None = None,
+    ) -> None:
+        self._client, protocol = _protocol(client), _protocol(upstream)
+        self._request = request = self._client.read_request(body)
+        if request.previous_response:
+            raise ApiError("invalid_request", "`previous_response_id` needs the gateway, which stores responses.")
+        request.model = request.model or model or ""
+        request.stream = request.stream if stream is None else stream
+        model = model or request.model
+        target = Target(protocol, model, quirks_for(protocol, preset, tool_call_parser, own=quirks or {}), model)
+        self.notes = Notes()
+        prepared = prepare(request, target, self.notes)
+        self.path, self.body = prepared.path, prepared.body
+        self._writer = self._client.stream_writer(request) if request.stream else None
+        self._reply = ReplyPath(prepared, self._writer.send if self._writer else None)
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._reply.feed(chunk)
+        return self._writer.take() if self._writer else b""
+
+    def close(self) -> bytes:
+        self._reply.close()
+        reply = self._reply.reply
+        if isinstance(reply.ending, Failure) and not self._reply.has_output:
+            raise reply.ending.error
+        return self._writer.take() if self._writer else encode(self._client.write_reply(self._request, reply))
+
+
+def read_reply(protocol: str, body: bytes) -> Reply:
+    """A recorded reply, whole or streamed, as it was: nothing is lifted or repaired."""
+    decoder, reply = ReplyDecoder(_protocol(protocol), Assembler(Notes(), native=True)), Reply()
+    for event in decoder.feed(body) + decoder.close():
+        reply.send(event)
+    return reply
+
+
+def _protocol(name: str) -> Protocol:
+    if name not in PROTOCOLS:
+        raise ValueError(f"There is no protocol {name!r}. Choose one of {', '.join(PROTOCOLS)}.")
+    return PROTOCOLS[name]

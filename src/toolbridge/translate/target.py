@@ -1,0 +1,37 @@
+"""The upstream model that a request is translated for."""
+
+from collections.abc import Container
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolbridge.dialects.names import canonical
+from toolbridge.firewall.mask import Masker
+from toolbridge.protocols import chat
+from toolbridge.protocols.protocol import Protocol
+from toolbridge.quirks import Overrides, Quirks, combine
+from toolbridge.quirks.presets import FAMILIES, KEEP_MARKERS, PRESETS, Preset
+
+
+class Target(Struct, frozen=True):
+    protocol: Protocol
+    model: str
+    quirks: Quirks
+    issuer: str  # names the upstream and model in the reasoning state that they issue
+    refused_seals: Container[str] = ()
+    masker: Masker | None = None
+
+
+def quirks_for(
+    protocol: Protocol, preset: str | None, parser: str, *, learnt: Overrides | None = None, own: Overrides
+) -> Quirks:
+    if preset and preset not in PRESETS:
+        raise ValueError(f"There is no preset {preset!r}. Choose one of {', '.join(PRESETS)}.")
+    known, parser, is_chat = PRESETS[preset] if preset else Preset(), canonical(parser), protocol is chat.PROTOCOL
+    layers = [protocol.quirks, known.quirks, known.chat_quirks if is_chat else {}, {"tool_call_parser": parser}]
+    if parser not in ("auto", "off"):
+        # A server that needs a dialect named does not understand its own model's calls.
+        layers += [{"freeform_history": False}, FAMILIES.get(parser, {}), KEEP_MARKERS if is_chat else {}]
+    quirks = combine(*layers, learnt or {}, own)
+    insisted = own.get("set_fields", {}).keys() - set(own.get("drop_fields", ()))
+    return replace(quirks, drop_fields=tuple(path for path in quirks.drop_fields if path not in insisted))
