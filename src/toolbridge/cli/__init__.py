@@ -9,14 +9,19 @@ import typer
 from toolbridge.cli.output import plain
 from toolbridge.config.errors import ConfigError
 from toolbridge.conversation.errors import ApiError
+from toolbridge.store.errors import StoreError
 
 # One line for each module, in the order of `--help`. An `app` with a name is a group; one without adds its commands.
 COMMAND_MODULES = [
     "serve",
+    "demo",
     "provider",
     "model",
     "route",
     "service",
+    "key",
+    "trace",
+    "usage",
 ]
 
 # Rich would double the time that `--help` takes, and its tracebacks can show local variables, keys among them.
@@ -50,5 +55,5 @@ def toolbridge(
 def main() -> None:
     try:
         app(prog_name="toolbridge")
-    except (ConfigError, ApiError, OSError) as error:
+    except (ConfigError, ApiError, StoreError, OSError) as error:
         sys.exit(f"Error: {plain(str(error))}")

@@ -28,7 +28,7 @@ def add_key(database: Database, key: ClientKey) -> str:
         raise StoreError(f"{key.name!r} cannot name a key. Use up to 64 letters, digits and the signs . @ _ -")
     if key.name == OWNER:
         raise StoreError(f"The name {OWNER!r} belongs to the owner's key.")
-    secret = f"tb-{secrets.token_hex(32)}"
+    secret = f"tb-{secrets.token_urlsafe(32)}"
     with database.writing() as connection:
         if connection.scalar(select(client_keys.c.name).where(client_keys.c.name == key.name)):
             raise StoreError(f"A key named {key.name!r} exists. Revoke it first, or choose another name.")

@@ -8,6 +8,7 @@ from toolbridge.conversation.events import Usage
 from toolbridge.conversation.notes import Note
 
 OWNER = "owner"  # the name of the owner's key, which no named key may take
+HUNG_UP = 499  # the status of a call whose client left
 
 
 class ClientKey(Struct, frozen=True):
@@ -77,3 +78,8 @@ class Call(Struct, kw_only=True):
     calls: list[str] = field(default_factory=list)  # the tools that the reply called
     notes: list[Note] = field(default_factory=list)
     wire: Wire | None = None  # None: metadata only
+
+    @property
+    def failed(self) -> bool:
+        """A client that hangs up is no failure of the gateway or the upstream."""
+        return self.status != HUNG_UP and (self.status >= 400 or bool(self.error))

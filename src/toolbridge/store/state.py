@@ -61,7 +61,7 @@ class State:
 
     def recall(self, key: str, names: list[str]) -> dict[str, bytes]:
         """The memos that exist. Recalling them gives them a new life."""
-        found = {}
+        found: dict[str, bytes] = {}
         for start in range(0, len(names), _NAMES_AT_ONCE):
             asked = {storable(name): name for name in names[start : start + _NAMES_AT_ONCE]}
             wanted = memos.c.key == key, memos.c.name.in_(list(asked)), memos.c.used >= self._expired_before

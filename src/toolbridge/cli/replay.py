@@ -1,0 +1,50 @@
+"""Sends a recorded request through a gateway of its own."""
+
+import asyncio
+
+import aiohttp
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from toolbridge.config.settings import Config
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.events import Failure
+from toolbridge.jsontext import decode, encode
+from toolbridge.protocols.registry import PROTOCOLS
+from toolbridge.server.run import running
+from toolbridge.store.records import Call
+from toolbridge.translate import read_reply
+
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+
+
+def resend(config: Config, call: Call, request: bytes, model: str) -> bytes:
+    """The body of the reply. A failure is raised."""
+    # Without routes, the model that is named is the one that answers.
+    status, reply = asyncio.run(_post(replace(config, routes={}), call, _naming(model, request), model))
+    if status >= 400:
+        raise ApiError("server", f"The replay failed with status {status}: {reply.decode(errors='replace')}")
+    if isinstance(ending := read_reply(call.protocol, reply).ending, Failure):
+        raise ending.error
+    return reply
+
+
+def _naming(model: str, request: bytes) -> bytes:
+    try:
+        fields = decode(request, _FIELDS)
+    except (msgspec.DecodeError, RecursionError):
+        return request  # the gateway says what is wrong with it
+    return encode(fields | {"model": model}) if "model" in fields else request  # Gemini's is in the URL
+
+
+async def _post(config: Config, call: Call, body: bytes, model: str) -> tuple[int, bytes]:
+    path = PROTOCOLS[call.protocol].path(model, call.stream).lstrip("/")
+    version = "v1beta" if call.protocol == "gemini" else "v1"
+    headers = {"authorization": f"Bearer {config.secrets.owner_key}", "content-type": "application/json"}
+    async with (
+        running(config) as url,
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,  # the gateway has the timeouts
+        session.post(f"{url}/{version}/{path}", data=body, headers=headers) as response,
+    ):
+        return response.status, await response.read()

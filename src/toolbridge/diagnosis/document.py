@@ -1,0 +1,32 @@
+"""A call and its diagnosis as JSON."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from toolbridge.diagnosis.finding import Finding
+from toolbridge.diagnosis.metadata import quick_findings
+from toolbridge.jsontext import Json, decode
+from toolbridge.store.records import Call, Wire
+
+
+def summary(call: Call) -> Json:
+    """An entry of a list: no bodies, and only the findings that need none."""
+    return {name: value for name, value in document(call, quick_findings(call)).items() if name != "wire"}
+
+
+def document(call: Call, findings: list[Finding]) -> Json:
+    wire = call.wire and {name: readable(body) for name, body in bodies_of(call.wire).items()}
+    return {"id": call.id, "findings": findings} | asdict(call) | {"wire": wire}
+
+
+def bodies_of(wire: Wire) -> dict[str, bytes]:
+    return {name: body if isinstance(body, bytes) else b"".join(body) for name, body in asdict(wire).items()}
+
+
+def readable(body: bytes) -> Any:
+    """A JSON object as itself; a stream, or anything else, as text."""
+    try:
+        return decode(body) if body.startswith(b"{") else body.decode(errors="replace")
+    except (ValueError, RecursionError):
+        return body.decode(errors="replace")

@@ -1,0 +1,206 @@
+"""Turns a batch of calls into rows."""
+
+import random
+import time
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+from xxhash import xxh3_64_intdigest, xxh32_intdigest
+
+from toolbridge.config.settings import Config
+from toolbridge.conversation.events import Usage
+from toolbridge.store import delta, schema
+from toolbridge.store.cache import Cache
+from toolbridge.store.database import Database, insert_rows, placeholder, storable
+from toolbridge.store.packs import BODIES, load_pack
+from toolbridge.store.records import Call, Wire
+from toolbridge.store.retention import prune, size_on_disk
+from toolbridge.store.scrub import Scrubber, is_stream
+from toolbridge.store.state import State
+
+_SMALL_REQUEST = 4096  # below this, looking for an earlier request costs more than it saves
+_SMALL_CALLS_BYTES = 500_000  # in one pack
+_CANDIDATES = 16  # subagents share a conversation, and each has a history of its own
+_SAMPLE_BYTES = 1024
+_STEP_EFFORT = 25_000  # a step along a chain takes about as long as decompressing this many bytes
+_MAX_EFFORT = 100_000_000  # a chain starts afresh here, which keeps reading any call near a tenth of a second
+_CACHE_BYTES = 32_000_000
+_TIDY_SECONDS = 600
+_MAX_TOKENS = 2**40  # an upstream may claim any number, and sums must fit their column
+_CALL_COLUMNS = [column.name for column in schema.calls.columns if not column.primary_key]
+_SIZE = _CALL_COLUMNS.index("size")
+_NO_USAGE = Usage()
+
+
+class _Pack(NamedTuple):
+    id: int
+    base: int | None
+    started: float
+    thread: int | None
+    sample_at: int
+    sample: int
+    effort: int
+    data: bytes
+
+
+class _Candidate(NamedTuple):
+    id: int
+    sample_at: int
+    sample: int
+    effort: int
+
+
+class _Place(NamedTuple):
+    """Where a call's bodies are."""
+
+    size: int = 0
+    pack: int | None = None
+    slot: int = 0
+
+
+class Writer:
+    def __init__(self, database: Database, config: Config) -> None:
+        self.config = config
+        self._database = database
+        self._scrubber = Scrubber(config)
+        self._bodies: Cache[int, list[bytes]] = Cache(_CACHE_BYTES)
+        self._last_id = 0
+        self._tidy_at = 0.0
+        self._untidy_bytes = 0
+
+    def write(self, calls: list[Call]) -> None:
+        """All or none. If another process has just pruned a pack that these build on, this fails and a retry works."""
+        if not calls:
+            return
+        batch = _Batch()
+        small: list[tuple[Call, Wire]] = []
+        small_bytes = 0
+        # The work comes before the transaction, so that other writers wait only for the inserts.
+        with self._database.reading() as connection:
+            for call in calls:
+                if call.wire and len(call.wire.client_request) >= _SMALL_REQUEST:
+                    self._pack_large(connection, call, call.wire, batch)
+                elif call.wire:
+                    small.append((call, call.wire))
+                    if (small_bytes := small_bytes + call.wire.size) > _SMALL_CALLS_BYTES:
+                        self._pack_small(small, batch)
+                        small, small_bytes = [], 0
+        if small:
+            self._pack_small(small, batch)
+        rows = [
+            _row(call, record, batch.places.get(call.id, _Place())) for call, record in self._scrubber.records(calls)
+        ]
+        with self._database.writing() as connection:
+            insert_rows(connection, schema.packs, _Pack._fields, batch.packs)
+            insert_rows(connection, schema.calls, _CALL_COLUMNS, rows)
+        self._untidy_bytes += sum(row[_SIZE] for row in rows)
+
+    def tidy(self) -> None:
+        """Apply the limits on age and size, if it is time."""
+        traces = self.config.traces
+        if time.monotonic() < self._tidy_at and self._untidy_bytes < traces.max_megabytes * 1e6 / 20:
+            return
+        self._tidy_at, self._untidy_bytes = time.monotonic() + _TIDY_SECONDS, 0
+        expired = State(self._database, self.config.limits.state_days * 86400).expire()
+        if prune(self._database, traces) or expired:
+            self._database.reclaim()
+
+    def _pack_small(self, calls: list[tuple[Call, Wire]], batch: "_Batch") -> None:
+        bodies: list[bytes] = []
+        for _, wire in calls:
+            bodies += wire.client_request, wire.upstream_request
+            for reply in b"".join(wire.upstream_reply), b"".join(wire.client_reply):
+                bodies.append(self._scrubber.body(reply) if is_stream(reply) else reply)
+        id, data = self._new_id(), delta.pack(self._scrubber.several(bodies))
+        batch.packs.append(_Pack(id, None, max(call.started for call, _ in calls), None, 0, 0, 0, data))
+        share = size_on_disk(data) // len(calls)
+        for slot, (call, _) in enumerate(calls):
+            batch.places[call.id] = _Place(share, id, slot)
+
+    def _pack_large(self, connection: Connection, call: Call, wire: Wire, batch: "_Batch") -> None:
+        thread = xxh3_64_intdigest(f"{call.key}\n{call.conversation}".encode(errors="replace")) >> 1
+        if thread not in batch.threads:
+            batch.threads[thread] = _candidates(connection, thread)
+        candidates = batch.threads[thread]
+        base, earlier = self._choose_base(connection, candidates, wire.client_request)
+
+        client, client_ends = self._scrubber.request(wire.client_request, earlier[0] if earlier else b"")
+        upstream, upstream_ends = self._scrubber.request(wire.upstream_request, earlier[1] if earlier else b"")
+        replies = [self._scrubber.body(b"".join(pieces)) for pieces in (wire.upstream_reply, wire.client_reply)]
+        bodies = [client, upstream, *replies]
+        kept = [client_ends, upstream_ends, delta.Ends(), delta.Ends()] if base else []
+        data = delta.pack(bodies, earlier, kept)
+
+        size, sample_at = sum(map(len, bodies)), len(wire.client_request) // 2
+        effort = base.effort + _STEP_EFFORT + size - sum(map(sum, kept)) if base else 0
+        new = _Candidate(
+            self._new_id(base.id if base else 0), sample_at, _sample(wire.client_request, sample_at), effort
+        )
+        candidates.insert(0, new)
+        del candidates[_CANDIDATES:]
+        self._bodies.put(new.id, bodies, size)
+        batch.packs.append(_Pack(new.id, base.id if base else None, call.started, thread, *new[1:], data))
+        batch.places[call.id] = _Place(size_on_disk(data), new.id)
+
+    def _choose_base(
+        self, connection: Connection, candidates: list[_Candidate], request: bytes
+    ) -> tuple[_Candidate | None, list[bytes]]:
+        """The newest call that this one goes on from; else the newest of all, which shares its prompt and tools."""
+        continued = next((c for c in candidates if _sample(request, c.sample_at) == c.sample), None)
+        base = continued or next(iter(candidates), None)
+        if base is None or base.effort > _MAX_EFFORT:
+            return None, []
+        bodies = self._bodies.get(base.id)
+        if bodies is None:
+            known = {c.id: cached for c in candidates if (cached := self._bodies.get(c.id))}
+            bodies = load_pack(connection, base.id, known)
+        if continued:
+            self._bodies.discard(base.id)  # the next turn will go on from the new one
+        return (base, bodies) if bodies and len(bodies) == BODIES else (None, [])
+
+    def _new_id(self, above: int = 0) -> int:
+        """Made here, since rows of one batch refer to each other. The random bits keep processes apart."""
+        self._last_id = max(time.time_ns() + random.getrandbits(10), self._last_id + 1, above + random.randint(1, 1024))
+        return self._last_id
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.packs: list[_Pack] = []
+        self.places: dict[str, _Place] = {}
+        self.threads: dict[int, list[_Candidate]] = {}  # newest first, those of this batch too
+
+
+def _candidates(connection: Connection, thread: int) -> list[_Candidate]:
+    """Asked of the database each time, since another process may have recorded the last turn."""
+    query = f"SELECT id, sample_at, sample, effort FROM packs WHERE thread = {placeholder(connection)} ORDER BY id DESC"
+    return [_Candidate(*row) for row in connection.exec_driver_sql(f"{query} LIMIT {_CANDIDATES}", (thread,)).all()]
+
+
+def _sample(request: bytes, at: int) -> int:
+    """Only 16 bits: enough to tell histories apart, and too few to confirm a guess at a redacted password."""
+    return xxh32_intdigest(request[at : at + _SAMPLE_BYTES]) & 0xFFFF
+
+
+def _row(call: Call, record: bytes, place: _Place) -> tuple[Any, ...]:
+    usage = call.usage or _NO_USAGE
+    return (
+        call.id,
+        call.started,
+        call.key,
+        storable(call.agent),
+        storable(call.conversation),
+        call.route,
+        storable(call.model or call.requested_model),
+        call.provider,
+        call.failed,
+        call.first_token_seconds,
+        usage.input % _MAX_TOKENS,
+        usage.cache_read % _MAX_TOKENS,
+        usage.output % _MAX_TOKENS,
+        call.cost,
+        size_on_disk(record) + place.size,
+        place.pack,
+        place.slot,
+        record,
+    )
