@@ -1,0 +1,15 @@
+"""A module for each group of workloads. Its `measure(run)` yields figures, and its first line shows in --help."""
+
+from bench.workloads import dialects, headline, large, latency, masking, pairs, startup, streams, traces
+
+GROUPS = {
+    "headline": headline,
+    "pairs": pairs,
+    "large": large,
+    "masking": masking,
+    "latency": latency,
+    "streams": streams,
+    "dialects": dialects,
+    "startup": startup,
+    "traces": traces,
+}

@@ -1,0 +1,43 @@
+"""Names a repair only where the two sides of the gateway show that it happened."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolbridge.demo.script import Text
+from toolbridge.demo.stage import Turn
+from toolbridge.demo.story import has_freeform_history
+
+
+class Repair(NamedTuple):
+    name: str
+    why: str
+
+
+def repairs_in(turn: Turn, earlier: list[Turn]) -> Iterator[Repair]:
+    if "<tool_call>" in turn.written.joined(Text) and turn.calls:
+        yield Repair(
+            "Same protocol, still read", "Both sides speak Responses, and a plain proxy would pass the bytes on."
+        )
+        yield Repair("Leaked call lifted", "The server returned GLM's markup as text. Codex would print it and stop.")
+
+    freeform = [tool for tool in turn.sent["tools"] if tool["type"] == "custom"]
+    kept = all(tool in turn.delivered[-1]["tools"] for tool in freeform)
+    if kept and any(call["type"] == "custom_tool_call" for call in turn.calls):
+        yield Repair(
+            "Freeform tool kept",
+            "The model got apply_patch's definition unchanged, and Codex a custom_tool_call, the only kind it runs.",
+        )
+
+    if has_freeform_history(turn.sent) and not has_freeform_history(turn.delivered[-1]):
+        crashed = has_freeform_history(turn.delivered[0])
+        how = "The server crashed on that custom_tool_call, so the gateway retried" if crashed else "Sent at once"
+        yield Repair("History lowered", f"{how} with the patch as a function call{'' if crashed else ', as learnt'}.")
+
+    written_before = {call.id for past in earlier for call in past.written.calls}
+    received_before = {call["call_id"] for past in earlier for call in past.calls}
+    for written, received in zip(turn.written.calls, turn.calls, strict=False):
+        if written.id in written_before and received["call_id"] not in received_before:
+            yield Repair(
+                "Call id made unique",
+                f"The server used {written.id} again. The model would mix up the results, and loop.",
+            )
