@@ -50,14 +50,14 @@ def add(
     needs no URL: `toolbridge provider add deepseek`.
     """
     from toolbridge.cli.register import add_provider
-    from toolbridge.config.load import load
+    from toolbridge.config.load import read_toml
     from toolbridge.config.paths import Paths
     from toolbridge.quirks.presets import PRESETS
 
     paths = Paths.find(config_file)
     if key_env and key_stdin:
         raise typer.BadParameter("give either this or --key-env.", param_hint="--key-stdin")
-    if base_url is None and preset is None and name not in load(paths).providers:
+    if base_url is None and preset is None and name not in read_toml(paths).get("providers", {}):
         if name not in PRESETS or not PRESETS[name].base_url:
             raise typer.BadParameter("a new provider needs one.", param_hint="--base-url")
         preset = name
@@ -128,5 +128,6 @@ def _split_header(header: str) -> tuple[str, str]:
 
 
 def _read_key() -> str:
-    key: str = typer.prompt("Key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
-    return key.strip()
+    if sys.stdin.isatty():
+        return str(typer.prompt("Key", hide_input=True, err=True)).strip()
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip()

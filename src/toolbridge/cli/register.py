@@ -11,7 +11,7 @@ from toolbridge.cli.upstreams import advice, check_provider, how_to_set_key, lac
 from toolbridge.config.edit import editing, put
 from toolbridge.config.env import check_key, read_saved, save_variables
 from toolbridge.config.errors import ConfigError
-from toolbridge.config.load import load, read_toml
+from toolbridge.config.load import read_toml
 from toolbridge.config.paths import Paths
 from toolbridge.config.providers import build_model
 from toolbridge.config.settings import Provider, Secrets
@@ -24,7 +24,7 @@ _MODELS_TO_PROBE = 3
 
 def add_provider(paths: Paths, name: str, settings: Toml, key: str | None = None) -> None:
     """Adds a provider or changes one. The server is asked only about a new address that comes without an `api`."""
-    saved = read_toml(paths).get("providers", {}).get(name, {}) if name in load(paths).providers else {}
+    saved = read_toml(paths).get("providers", {}).get(name, {})
     if key is not None:
         check_key(key, "What was entered")
         settings = settings | {"key_env": _variable_for(name, saved, paths)}

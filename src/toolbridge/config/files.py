@@ -33,6 +33,8 @@ def changing(path: Path) -> Iterator[None]:
             yield
     except Timeout:
         raise ConfigError(f"{path}: another toolbridge command is still changing this file.") from None
+    except UnicodeEncodeError:
+        raise ConfigError(f"{path} is unchanged: a new value is not UTF-8 text.") from None
     except OSError as error:
         raise ConfigError(f"{path}: cannot be written: {error.strerror}.") from None
 

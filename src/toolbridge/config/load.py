@@ -21,10 +21,17 @@ def load(paths: Paths) -> Config:
 
 
 def read_toml(paths: Paths) -> Toml:
+    """The file as data. All that is checked yet is that each provider, model and route is a table."""
     try:
-        return tomllib.loads(read_text(paths.config))
+        document = tomllib.loads(read_text(paths.config))
+        for section in UPSTREAM_SECTIONS:
+            _section(document, section)
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{paths.config}: this is not valid TOML: {error}.") from None
+        hint = ' Text needs plain "quotes", with plain spaces around them.' if "Invalid value" in str(error) else ""
+        raise ConfigError(f"{paths.config}: this is not valid TOML: {error}.{hint}") from None
+    except Mistake as mistake:
+        raise ConfigError(f"{paths.config}: {mistake}") from None
+    return document
 
 
 def build(document: Toml, paths: Paths, *, source: str | None = None) -> Config:

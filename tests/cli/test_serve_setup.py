@@ -1,0 +1,67 @@
+"""Where `serve` gets its settings: a one-off upstream, a config file, or a first run."""
+
+import json
+import os
+import pty
+
+import pytest
+
+from tests.support.command import free_port
+from tests.support.endpoint import plain
+from tests.support.upstream import KEY, Failure, Reply, Text
+
+
+def test_a_one_off_ignores_saved_upstreams_and_keeps_other_settings(toolbridge, upstream):
+    saved = """
+        allowed_hosts = ["gpu.example"]
+        providers.saved.base_url = "http://127.0.0.1:1/v1"
+        models.saved.provider = "saved"
+        routes."*/*".model = "saved"
+    """
+    toolbridge.home.mkdir()
+    (toolbridge.home / "config.toml").write_text(saved)
+    upstream.models = ["chat"]
+    upstream.will(Reply(Text("hello")))
+    server = toolbridge.serve("--base-url", upstream.url, "--key-env", "K", "--model", "my-responses", env={"K": KEY})
+    models = json.load(server.get("/v1/models", {"host": "gpu.example"}))["data"]
+    assert {model["id"] for model in models} == {"my-responses", "chat"}
+    assert b"hello" in server.post("chat", plain("chat", "my-responses")).read()
+    assert (toolbridge.home / "config.toml").read_text() == saved
+
+
+def test_a_one_off_needs_a_model_when_the_server_lists_none(toolbridge, upstream):
+    upstream.paths["/v1/models"] = Failure(404, {"error": {"message": "no such page"}})
+    assert "--model" in toolbridge("serve", "--base-url", upstream.url + "/v1", check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ([], "toolbridge serve --base-url URL"),
+        (["--config", "typo.toml"], "typo.toml: there is no such file"),
+        (["--base-url", "gpu:8000"], "http://"),
+        (["--base-url", "http://127.0.0.1:1", "--key-env", "UNSET_KEY"], "set UNSET_KEY"),
+        (["--key-env", "K"], "--base-url"),
+        (["--model", "glm"], "--base-url"),
+    ],
+)
+def test_what_is_missing_is_named(toolbridge, options, advice):
+    run = toolbridge("serve", *options, check=False)
+    assert run.returncode and advice in run.stderr
+
+
+def test_a_first_run_in_a_terminal_asks_and_saves(toolbridge, upstream):
+    upstream.models = ["chat"]
+    upstream.will(Reply(Text("hello")))
+    keyboard, terminal = pty.openpty()
+    port = free_port()
+    toolbridge.start("serve", "--port", port, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
+    os.close(terminal)
+    screen = ""
+    for prompt, answer in (("URL", upstream.url), ("key (Enter", KEY), (f":{port}", "")):
+        while prompt not in screen:
+            screen += os.read(keyboard, 4096).decode()
+        os.write(keyboard, f"{answer}\n".encode())
+    os.close(keyboard)
+    assert KEY not in screen and KEY in (toolbridge.home / "env").read_text()
+    assert [model["name"] for model in json.loads(toolbridge("model", "list", "--json").stdout)] == ["chat"]

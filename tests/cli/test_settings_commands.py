@@ -1,0 +1,90 @@
+"""`provider`, `model` and `route`."""
+
+import json
+import stat
+import subprocess
+
+from tests.support.upstream import KEY, Failure, Reply, Text
+
+NOWHERE = "http://127.0.0.1:1/v1"
+
+
+def listed(toolbridge, group):
+    return json.loads(toolbridge(group, "list", "--json").stdout)
+
+
+def add_offline(toolbridge, name, *options, **how):
+    return toolbridge("provider", "add", name, "--api", "openai-chat", "--base-url", NOWHERE, *options, **how)
+
+
+def test_from_nothing_to_a_route_and_back(toolbridge):
+    add_offline(toolbridge, "gpu", "--tool-call-parser", "glm47")
+    toolbridge("model", "add", "glm", "--provider", "gpu", "--upstream-model", "org/GLM", "--context-window", 9000)
+    toolbridge("route", "set", "codex/*", "--model", "glm", "--fallback", "glm")
+    [model] = listed(toolbridge, "model")
+    assert (model["upstream_model"], model["context_window"], model["tool_call_parser"]) == ("org/GLM", 9000, "glm")
+    toolbridge("route", "set", "codex/*", "--model", "glm")
+    assert toolbridge("route", "list").stdout.split() == ["GLOB", "MODEL", "FALLBACKS", "codex/*", "glm", "-"]
+
+    assert 'The route "codex/*" uses' in toolbridge("provider", "remove", "gpu", check=False).stderr
+    toolbridge("route", "remove", "codex/*")
+    toolbridge("provider", "remove", "gpu")
+    assert listed(toolbridge, "model") == []
+
+
+def test_a_key_from_stdin_goes_only_into_the_env_file(toolbridge):
+    added = add_offline(toolbridge, "gpu", "--key-stdin", input="sk-SECRET\n")
+    env = toolbridge.home / "env"
+    assert "TOOLBRIDGE_GPU_KEY=sk-SECRET\n" in env.read_text() and stat.S_IMODE(env.stat().st_mode) == 0o600
+    config = (toolbridge.home / "config.toml").read_text()
+    assert "SECRET" not in added.stdout + added.stderr + config + toolbridge("provider", "list").stdout
+
+    toolbridge("provider", "add", "gpu", "--key-stdin", input="sk-NEWER")
+    assert "SECRET" not in env.read_text() and "sk-NEWER" in env.read_text()
+    moved = toolbridge("provider", "add", "gpu", "--api", "gemini", "--base-url", "http://localhost:1", check=False)
+    assert "has a key for another host" in moved.stderr
+    toolbridge("provider", "remove", "gpu")
+    assert "NEWER" not in env.read_text()
+
+
+def test_commands_that_run_at_once_lose_nothing(toolbridge):
+    add_offline(toolbridge, "gpu")
+    runs = [toolbridge.start("model", "add", name, "--provider", "gpu", stderr=subprocess.DEVNULL) for name in "abcdef"]
+    assert [run.wait() for run in runs] == [0] * 6
+    assert sorted(model["name"] for model in listed(toolbridge, "model")) == list("abcdef")
+
+
+def test_with_an_api_the_server_is_not_asked(toolbridge, upstream):
+    toolbridge("provider", "add", "gpu", "--api", "openai-chat", "--base-url", upstream.url + "/v1")
+    assert not upstream.received
+
+
+def test_without_an_api_the_address_the_protocol_and_the_models_are_found(toolbridge, upstream):
+    upstream.models = ["responses"]
+    upstream.will(Reply(Text("hello")))
+    for name in ("relay", "spare"):
+        toolbridge("provider", "add", name, "--base-url", upstream.url, "--key-stdin", input=KEY)
+    assert listed(toolbridge, "provider")[0]["base_url"] == upstream.url + "/v1"
+    assert [(model["name"], model["upstream_model"], model["api"]) for model in listed(toolbridge, "model")] == [
+        ("responses", "responses", "openai-responses"),
+        ("spare/responses", "responses", "openai-responses"),
+    ]
+
+
+def test_one_models_protocol_is_not_assumed_of_the_others(toolbridge, upstream):
+    upstream.models = ["messages", "chat"]
+    upstream.will(Reply(Text("hello")))
+    toolbridge("provider", "add", "relay", "--base-url", upstream.url + "/v1", "--key-stdin", input=KEY)
+    assert [model["api"] for model in listed(toolbridge, "model")] == ["anthropic-messages", None]
+
+
+def test_a_server_without_a_list_of_models_is_saved(toolbridge, upstream):
+    upstream.paths["/v1/models"] = Failure(404, {"error": {"message": "no such page"}})
+    added = toolbridge("provider", "add", "relay", "--base-url", upstream.url + "/v1")
+    assert "toolbridge model add NAME --provider relay" in added.stderr
+
+
+def test_a_wrong_key_saves_nothing(toolbridge, upstream):
+    added = toolbridge("provider", "add", "x", "--base-url", upstream.url, "--key-stdin", input="WRONG", check=False)
+    assert added.returncode == 1 and "WRONG" not in added.stderr + (toolbridge.home / "env").read_text()
+    assert listed(toolbridge, "provider") == []
