@@ -4,8 +4,8 @@
 DIALECTS = {
     "glm": ("glm45", "glm47", "ling3", "poolside_v1"),
     "hermes": ("qwen", "qwen25", "qwen3_json"),
-    "qwen3-coder": ("qwen3_xml", "qwen4", "mimo"),
-    "seed": ("seed_oss",),
+    "qwen3-coder": ("qwen3_xml", "qwen4"),
+    "seed": ("seed_oss", "mimo"),
     "invoke": ("minimax_m2",),
     "deepseek": ("deepseek_v3", "deepseek_v31"),
     "dsml": ("deepseek_v32", "deepseek_v4", "deepseek_v41"),

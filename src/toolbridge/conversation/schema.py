@@ -1,0 +1,182 @@
+"""What a tool's definition says about the values that a model writes for it."""
+
+import ast
+import json
+import warnings
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from toolbridge.conversation.request import Tool
+from toolbridge.jsonstream import Cursor, Malformed, Reading, Sink, copy_value, gather, read_members, read_string
+from toolbridge.jsontext import Json, decode, dumps
+
+_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+# Arguments that models put beside a freeform tool's text.
+_ASIDES = {"explanation", "description", "justification", "reason", "path", "file_path", "workdir", "cwd", "language"}
+
+
+class Schema:
+    """The shapes that one value may take, with references and unions resolved. Nonsense in a schema says nothing."""
+
+    def __init__(self, nodes: list[Any], root: Any = None) -> None:
+        self._root = root
+        self._shapes: list[Json] = []
+        self._children: dict[str | None, Schema] = {}
+        seen = set()
+        while nodes:
+            node = nodes.pop()
+            if not isinstance(node, dict) or id(node) in seen:
+                continue
+            seen.add(id(node))
+            self._shapes.append(node)
+            if isinstance(reference := node.get("$ref"), str):
+                nodes.append(self._resolve(reference))
+            for keyword in ("anyOf", "oneOf", "allOf"):
+                nodes += _listed(node.get(keyword))
+
+    @classmethod
+    def of(cls, tool: Tool) -> "Schema":
+        try:
+            root = decode(tool.schema) if tool.schema else None
+        except (msgspec.DecodeError, RecursionError):
+            root = None
+        return cls([root], root)
+
+    def _resolve(self, reference: str) -> Any:
+        document, *path = reference.split("/")
+        node = self._root if document == "#" else None
+        for step in path:
+            node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+        return node
+
+    def _all(self, keyword: str) -> list[Any]:
+        return [shape[keyword] for shape in self._shapes if keyword in shape]
+
+    @cached_property
+    def types(self) -> set[str]:
+        """The JSON types that are allowed. Empty if the schema does not say."""
+        types = {"null"} if True in self._all("nullable") else set()
+        for shape in self._shapes:
+            if named := shape.get("type"):
+                types.update(name.lower() for name in _listed(named) if isinstance(name, str))
+            elif "enum" in shape or "const" in shape:
+                types.update(_TYPES[type(value)] for value in _listed(shape.get("enum")) or [shape.get("const")])
+            elif not shape.keys() & {"$ref", "anyOf", "oneOf", "allOf"}:
+                return set()
+        return types if types <= set(_TYPES.values()) else set()
+
+    @property
+    def excludes_string(self) -> bool:
+        return bool(self.types) and "string" not in self.types
+
+    @property
+    def refuses_blank(self) -> bool:
+        """Whether the empty string is certainly invalid."""
+        if len(self._shapes) != 1 or self.excludes_string:
+            return self.excludes_string
+        shape = self._shapes[0]
+        return bool(shape.get("minLength")) or "" not in _listed(shape.get("enum", ""))
+
+    @cached_property
+    def properties(self) -> set[str]:
+        return {key for declared in self._all("properties") if isinstance(declared, dict) for key in declared}
+
+    @cached_property
+    def required(self) -> set[str]:
+        return {key for keys in self._all("required") for key in _listed(keys) if isinstance(key, str)}
+
+    def member(self, key: str) -> "Schema":
+        if key not in self._children:
+            nodes = [found[key] for found in self._all("properties") if isinstance(found, dict) and key in found]
+            self._children[key] = Schema(nodes or self._all("additionalProperties"), self._root)
+        return self._children[key]
+
+    def item(self) -> "Schema":
+        if None not in self._children:
+            self._children[None] = Schema([] if self._all("prefixItems") else self._all("items"), self._root)
+        return self._children[None]
+
+    def parse(self, text: str) -> str | None:
+        """The JSON for text that spells a value of an allowed type, or None if it should stay a string."""
+        text = text.strip()
+        if self.types:
+            text = _PYTHON_WORDS.get(text, text)
+        try:
+            value: Any = decode(text)
+        except (msgspec.DecodeError, RecursionError):
+            if not (self.types and text.startswith(("[", "{")) and (text := python_literal(text))):
+                return None
+            value = decode(text)
+        found = _TYPES[type(value)]
+        if not self.types:
+            return text
+        if "string" in self.types and found not in ("null", "array", "object"):
+            return None
+        if found == "number" and "number" not in self.types and value.is_integer():
+            found, text = "integer", str(int(value))
+        return text if found in self.types or (found == "integer" and "number" in self.types) else None
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def python_literal(source: str) -> str:
+    """The JSON for a Python literal, or "" if it is none or JSON cannot say it. Nothing is evaluated."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about a model's invalid escapes
+            value = ast.literal_eval(source.strip())
+        return dumps(decode(json.dumps(value, allow_nan=False)))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, msgspec.DecodeError):
+        return ""
+
+
+class FreeformText:
+    """Finds a freeform tool's text among the arguments of a call that was written as if to a function."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._key: str | None = None
+        self._asides: list[str] = []
+        self._others: list[str] = []
+
+    def begin(self, key: str, is_string: bool | None = None) -> Sink:
+        """Where an argument's text goes. The model chooses the key, so the first likely one streams."""
+        if key in _ASIDES or self._key == "input":
+            self._asides = []
+            return self._asides.append
+        if self._key is not None:
+            raise Malformed("several arguments could be the tool's text")
+        self._key = key
+        return self._sink
+
+    def end(self) -> None:
+        """A text needs no closing quote."""
+
+    def put(self, key: str, value: str) -> None:
+        """Take an argument that is JSON, but no string."""
+        self._others.append(f"{dumps(key)}:{value}")
+
+    def read_json(self, cursor: Cursor) -> Reading[None]:
+        def read_value(key: str) -> Reading[None]:
+            if (yield from cursor.char()) == '"':
+                yield from read_string(cursor, self.begin(key))
+            else:
+                self.put(key, (yield from gather(copy_value, cursor)))
+
+        return read_members(cursor, read_value)
+
+    def finish(self) -> None:
+        if self._key is None and (text := f"{{{','.join(self._others)}}}" if self._others else "".join(self._asides)):
+            self._sink(text)

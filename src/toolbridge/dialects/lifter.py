@@ -1,0 +1,134 @@
+"""The stage of a reply's path that turns leaked markup into calls and reasoning."""
+
+from collections.abc import Callable, Iterable
+from itertools import count
+
+from msgspec.structs import replace
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.events import Delta, Event, Failure, Finish, PartEnd, PartStart, Send, Unknown
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.parts import Part, Reasoning, Text
+from toolbridge.conversation.request import Tool
+from toolbridge.dialects.output import Prose
+from toolbridge.dialects.scanner import Scanner
+
+
+class Lifter:
+    """Gives each text and reasoning part a scanner, and passes all else on under a new index."""
+
+    def __init__(
+        self,
+        send: Send,
+        *,
+        parser: str,
+        offered: dict[str, Tool],
+        results: Callable[[], Iterable[str]],
+        starts_in_reasoning: bool,
+        notes: Notes,
+    ) -> None:
+        self._send = send
+        self._parser = parser
+        self._offered = offered
+        self._results = results
+        self._starts_in_reasoning = starts_in_reasoning
+        self._notes = notes
+        self._indexes = count()
+        self._passed: dict[int, int] = {}
+        self._scanners: dict[int, Scanner] = {}
+        self._open: dict[Scanner, Prose | None] = {}  # each with its part, once the upstream has ended that
+        self._answer: Scanner | None = None
+        self._thought: Scanner | None = None  # the reasoning that nothing has followed yet
+        self._server_reasons = False
+
+    def send(self, event: Event) -> None:
+        if type(event) is Delta:
+            scanner = self._scanners.get(event.index)
+            if scanner is None:
+                self._send(Delta(self._passed[event.index], event.text))
+                return
+            if self._thought is not None and self._thought is not scanner and event.text.strip():
+                self._end_thought()
+            scanner.feed(event.text)
+            return
+        match event:
+            case PartStart(index, part):
+                self._start(index, part)
+            case PartEnd(index, Text() | Reasoning() as part) if scanner := self._scanners.get(index):
+                self._open[scanner] = part
+                if scanner.settled:
+                    self._close(scanner, finished=True)
+            case PartEnd(index, part):
+                self._send(PartEnd(self._passed[index], part))
+            case Unknown(payload, int(index)) if scanner := self._scanners.get(index):
+                scanner.output.unknown(payload)
+            case Unknown(payload, int(index)):
+                self._send(Unknown(payload, self._passed.get(index)))
+            case Finish() | Failure():
+                self._finish(event)
+            case _:
+                self._send(event)
+
+    def _start(self, index: int, part: Part) -> None:
+        is_text = isinstance(part, Text) and not part.refusal
+        if not is_text:
+            self._end_thought()
+        for scanner, ending in list(self._open.items()):
+            if ending is None:
+                scanner.output.begin_plain()
+            elif scanner is not self._thought:
+                self._close(scanner, finished=True)
+        if isinstance(part, Reasoning):
+            self._starts_in_reasoning, self._server_reasons = False, True
+        if isinstance(part, Text) and is_text:
+            self._answer = self._scan(index, part, after=self._answer)
+            self._starts_in_reasoning = False
+        elif isinstance(part, Reasoning) and self._offered:
+            self._thought = self._scan(index, part, after=None)
+        else:
+            self._passed[index] = next(self._indexes)
+            self._send(PartStart(self._passed[index], part))
+
+    def _scan(self, index: int, part: Prose, after: Scanner | None) -> Scanner:
+        scanner = self._scanners[index] = Scanner(
+            self._send,
+            self._offered,
+            parser=self._parser,
+            results=self._results,
+            starts_in_reasoning=self._starts_in_reasoning,
+            notes=self._notes,
+            part=part,
+            indexes=self._indexes,
+            after=after,
+        )
+        scanner.met_think_tag |= self._server_reasons
+        self._open[scanner] = None
+        return scanner
+
+    def _end_thought(self) -> None:
+        """The reply goes on, so a call at the end of the reasoning was only being considered."""
+        thought, self._thought = self._thought, None
+        if thought is None or thought not in self._open:
+            return
+        if self._open[thought] is None:
+            thought.output.superseded = True
+            thought.output.dismiss_musings()
+        else:
+            self._close(thought, finished=False)
+
+    def _close(self, scanner: Scanner, *, finished: bool) -> None:
+        scanner.close(finished=finished, ending=self._open.pop(scanner))
+
+    def _finish(self, ending: Finish | Failure) -> None:
+        finished = isinstance(ending, Finish) and ending.reason not in ("length", "filtered")
+        lifted = any(scanner.output.lifted for scanner in self._scanners.values())
+        for scanner in list(self._open):
+            scanner.output.framed |= lifted  # so that a part of nothing but whitespace is left out
+            self._close(scanner, finished=finished)
+            lifted |= scanner.output.lifted
+        error = next((scanner.error for scanner in self._scanners.values() if scanner.error), "")
+        if finished and error:
+            ending = Failure(ApiError("server", error), ending.usage)
+        elif lifted and isinstance(ending, Finish) and ending.reason == "stop":
+            ending = replace(ending, reason="tool_calls")
+        self._send(ending)

@@ -1,0 +1,81 @@
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.leaks import DIALECTS, leak
+from tests.support.lifting import lift_once
+from toolbridge.conversation.events import PartStart
+from toolbridge.conversation.parts import Reasoning, Seal, Text
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=400)
+
+CALLS = [leak(dialect, name, cmd="ls") for dialect in DIALECTS for name in ("shell", "apply_patch", "other")]
+TAGS = sorted({tag for call in CALLS for tag in re.findall(r"<[^<>]*>|\[\w+\]", call)})
+NOISE = [
+    "<think>",
+    "</think>",
+    "<|end|>",
+    "<|channel|>analysis<|message|>",
+    "shell",
+    "`",
+    "```",
+    "\n",
+    " ",
+    *'a<[]{}"\\,',
+]
+splits = st.integers(1, 9) | st.lists(st.integers(0, 400), max_size=12)
+cut_calls = st.builds(lambda call, end: call[:end], st.sampled_from(CALLS), st.integers(0, 120))
+soup = st.lists(st.sampled_from(CALLS) | st.sampled_from(TAGS) | st.sampled_from(NOISE) | cut_calls, max_size=8).map(
+    "".join
+)
+parsers = st.just("auto") | st.sampled_from(DIALECTS)
+reasons = st.sampled_from(["stop", "length"])
+
+
+@quick
+@given(soup, splits, parsers, reasons, st.booleans(), st.sampled_from([(), CALLS]), st.sampled_from([Text, Reasoning]))
+def test_any_split_gives_the_same_as_the_whole(text, split, parser, reason, thinking, results, kind):
+    options = {"parser": parser, "reason": reason, "starts_in_reasoning": thinking, "results": results}
+    whole, pieces = lift_once(kind(text), **options), lift_once(kind(text), split=split, **options)
+    assert (pieces.parts, pieces.ending, pieces.notes) == (whole.parts, whole.ending, whole.notes)
+
+
+@quick
+@given(soup, splits, parsers)
+def test_text_from_which_nothing_is_lifted_is_unchanged(text, split, parser):
+    text = "So: " + text.replace("<|message|>", "")
+    assert lift_once(text, split=split, parser=parser, offered={}).parts == [Text(text)]
+
+
+@quick
+@given(soup, splits, reasons)
+def test_signed_reasoning_is_unchanged(text, split, reason):
+    signed = Reasoning(text, Seal("anthropic-messages", "signature"))
+    assert lift_once(signed, split=split, reason=reason).parts[0] == signed
+
+
+values = st.lists(st.text(max_size=4) | st.sampled_from([*NOISE, "</tool_call>x", "</parameter>x"]), max_size=6)
+
+
+@quick
+@given(st.sampled_from(DIALECTS), values.map("".join), splits)
+def test_any_string_survives(dialect, value, split):
+    if dialect == "seed":
+        value = value.lstrip("\n")
+    text = leak(dialect, "shell", cmd=value, cwd="/") + leak(dialect, "apply_patch", input=value)
+    assert lift_once(text, split=split).calls == [("shell", {"cmd": value, "cwd": "/"}), ("apply_patch", value)]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("reason", ["stop", "length"])
+def test_no_cut_gives_half_a_call(dialect, reason):
+    calls = [("shell", {"cmd": 'echo "}"', "cwd": "/"}), ("apply_patch", "one\ntwo\n")]
+    text = leak(dialect, "shell", **calls[0][1]) + leak(dialect, "apply_patch", input=calls[1][1])
+    for end in range(len(text)):
+        outcome = lift_once(text[:end], reason=reason)
+        assert outcome.calls == calls[: len(outcome.calls)]
+        started = sum(isinstance(event, PartStart) for event in outcome.events)
+        if reason == "length" or started > len(outcome.parts):
+            assert outcome.ending == ("length" if reason == "length" else "failure")
