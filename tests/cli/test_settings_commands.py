@@ -54,9 +54,10 @@ def test_commands_that_run_at_once_lose_nothing(toolbridge):
     assert sorted(model["name"] for model in listed(toolbridge, "model")) == list("abcdef")
 
 
-def test_with_an_api_the_server_is_not_asked(toolbridge, upstream):
-    toolbridge("provider", "add", "gpu", "--api", "openai-chat", "--base-url", upstream.url + "/v1")
-    assert not upstream.received
+def test_with_an_api_no_model_is_called_but_a_bare_host_is_completed(toolbridge, upstream):
+    toolbridge("provider", "add", "gpu", "--api", "openai-chat", "--base-url", upstream.url)
+    assert [request.path for request in upstream.received] == ["/v1/models"]
+    assert listed(toolbridge, "provider")[0]["base_url"] == upstream.url + "/v1"
 
 
 def test_without_an_api_the_address_the_protocol_and_the_models_are_found(toolbridge, upstream):

@@ -92,6 +92,8 @@ def test_a_preset_fills_in_but_keeps_a_vendors_key_to_that_vendor(loaded, table,
         (GPU + GLM + '[routes."a/*"]\nmodel = "glm"\nfallbacks = ["gml"]', 'routes."a/*".fallbacks', '"glm"'),
         ("[traces]\nmax_day = 1", "traces.max_day", '"max_days"'),
         ('database_url = "/var/db"', "database_url", "sqlite:///"),
+        ('host = ""', "host", "127.0.0.1"),
+        ('host = "localhost:80"', "host", "no port"),
         ("host = localhost", "line 1", "quotes"),
     ],
 )

@@ -23,7 +23,7 @@ _MODELS_TO_PROBE = 3
 
 
 def add_provider(paths: Paths, name: str, settings: Toml, key: str | None = None) -> None:
-    """Adds a provider or changes one. The server is asked only about a new address that comes without an `api`."""
+    """Adds a provider or changes one. A new address that comes without an `api` is probed, and its models are added."""
     saved = read_toml(paths).get("providers", {}).get(name, {})
     if key is not None:
         check_key(key, "What was entered")
@@ -43,7 +43,9 @@ def add_provider(paths: Paths, name: str, settings: Toml, key: str | None = None
         except ApiError as error:
             raise ConfigError(f"{error}\n{advice(error, provider, 'name its protocol with --api')}") from None
         settings = settings | found
-    elif lacks_key(provider, secrets):
+    elif "base_url" in settings and not urlsplit(provider.base_url).path:
+        settings = settings | {"base_url": _with_version(provider, secrets)}
+    if lacks_key(provider, secrets):
         remark(f"Warning: it has no key yet: {how_to_set_key(provider, paths)}")
 
     if keys:
@@ -89,6 +91,17 @@ def _refuse_other_host(name: str, before: Provider, after: Provider) -> None:
             f'The provider "{name}" has a key for another host. '
             "Give the new host's with --key-env or --key-stdin, or remove the provider first."
         )
+
+
+def _with_version(provider: Provider, secrets: Secrets) -> str:
+    """People leave out /v1. With `api` given the server need not be up, so then the URL stays as it was typed."""
+    from toolbridge.upstream.discovery import find_base_url
+
+    try:
+        return asyncio.run(find_base_url(provider, secrets))
+    except ApiError:
+        remark("Warning: the server does not answer, so the URL is saved as it is. Most servers need /v1 on its end.")
+        return provider.base_url
 
 
 async def _discover(name: str, table: Toml, provider: Provider, secrets: Secrets) -> tuple[Toml, Toml]:

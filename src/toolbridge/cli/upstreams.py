@@ -9,7 +9,7 @@ from toolbridge.cli.output import remark
 from toolbridge.config.errors import ConfigError
 from toolbridge.config.load import build
 from toolbridge.config.paths import Paths
-from toolbridge.config.settings import Config, Provider, Secrets, key_variables
+from toolbridge.config.settings import LARGEST, Config, Provider, Secrets, key_variables
 from toolbridge.config.tables import Toml
 from toolbridge.conversation.errors import ApiError
 
@@ -59,12 +59,20 @@ async def survey(name: str, provider: Provider, secrets: Secrets) -> tuple[str, 
     from toolbridge.upstream.discovery import find_base_url, list_models
 
     base_url = await find_base_url(provider, secrets)
-    served = await list_models(replace(provider, base_url=base_url), secrets)
-    return base_url, {
-        model.id: given(provider=name, context_window=model.context_window, max_output_tokens=model.max_output_tokens)
-        for model in served
-        if model.id.strip() and model.id.isprintable()
-    }
+    try:
+        served = await list_models(replace(provider, base_url=base_url), secrets)
+    except ApiError as error:
+        if error.kind != "not_found" and error.status not in (405, 501):
+            raise
+        remark(f"The server has no list of its models. {error}")
+        served = []
+    models = {}
+    for model in served:
+        if model.id.strip() and model.id.isprintable():
+            sizes = given(context_window=model.context_window, max_output_tokens=model.max_output_tokens)
+            # A server that has no limit may say so with a huge number.
+            models[model.id] = {"provider": name} | {key: size for key, size in sizes.items() if size <= LARGEST}
+    return base_url, models
 
 
 def one_off_sections(one_off: OneOff, paths: Paths) -> Toml:
@@ -83,7 +91,7 @@ def one_off_sections(one_off: OneOff, paths: Paths) -> Toml:
     if one_off.model:
         models = {one_off.model: models.get(one_off.model, {"provider": name})} | models
     if not models:
-        raise ConfigError("The server lists no models. Name one with --model.")
+        raise ConfigError("No model was found there. Check the URL, or name the model with --model.")
     for model in [one_off.model] if one_off.model else models:
         models[model] |= given(context_window=one_off.context_window)
     return {"providers": {name: table}, "models": models, "routes": {}}

@@ -1,5 +1,6 @@
 """From the files to a checked `Config`."""
 
+import re
 import tomllib
 from collections.abc import Collection
 from typing import Any
@@ -50,6 +51,8 @@ def _settings(document: Toml, paths: Paths) -> dict[str, Any]:
     settings = {"database_url": f"sqlite:///{paths.database}"} | check_table(general, Config, (), without=("secrets",))
     if not settings["database_url"].startswith(("sqlite:///", "postgresql://", "postgresql+", "postgres://")):
         raise Mistake(("database_url",), "expected sqlite:///PATH or postgresql://USER@HOST/DATABASE.")
+    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", settings.get("host", "localhost")):
+        raise Mistake(("host",), 'expected an address with no port, such as "127.0.0.1", or "0.0.0.0" for all.')
 
     folder = paths.config.parent
     tables = {

@@ -9,10 +9,10 @@ from toolbridge.config.choices import Auth as Auth
 
 DEFAULT_PORT = 8329
 
-# The upper bounds keep out TOML's `inf`, and sizes and times that nothing further on could hold.
-Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
-Positive: TypeAlias = Annotated[float, Meta(gt=0, le=10**9)]
-Amount: TypeAlias = Annotated[float, Meta(ge=0, le=10**9)]
+LARGEST = 10**9  # keeps out TOML's `inf`, and sizes and times that nothing further on could hold
+Count: TypeAlias = Annotated[int, Meta(ge=1, le=LARGEST)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0, le=LARGEST)]
+Amount: TypeAlias = Annotated[float, Meta(ge=0, le=LARGEST)]
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
