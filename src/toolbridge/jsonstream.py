@@ -21,6 +21,7 @@ _DECODABLE = re.compile(rf'(?:[^"\\]++|\\["\\/bfnrt]|\\u(?![dD][89a-fA-F]){_HEX}
 _HALF_PAIR = re.compile(rf"\\u{_HEX}{{4}}")
 _UNFINISHED_ESCAPE = re.compile(rf"(?:\\u{_HEX}{{4}})?(?:\\(?:u{_HEX}{{0,3}})?)?\Z")
 _CONTROL = re.compile(r"[\x00-\x1f]")
+_SPECIAL_IN_STRING = re.compile(r'["\\\x00-\x1f]')
 _SCALAR = re.compile(r"[\w.+-]*")
 _BETWEEN_BRACKETS = re.compile(r"[\w\s.,:+-]*")
 _decode_leniently = json.JSONDecoder(strict=False).decode
@@ -33,12 +34,14 @@ class Malformed(Exception):
 class Cursor:
     """A place in a text that is still arriving."""
 
-    __slots__ = ("_before", "_kept", "_mark", "ended", "position", "text")
+    __slots__ = ("_before", "_kept", "_mark", "ended", "position", "shortcut", "text")
 
     def __init__(self) -> None:
         self.text = ""
         self.position = 0
         self.ended = False
+        # While this is set, text in which the pattern finds nothing may go straight to the sink, unrecorded.
+        self.shortcut: tuple[re.Pattern[str], Sink] | None = None
         self._kept: list[str] = []
         self._mark = 0
         self._before = 0
@@ -49,6 +52,7 @@ class Cursor:
         return self._before + self.position
 
     def feed(self, text: str) -> None:
+        self.shortcut = None
         self._before += self.position
         if self._mark < self.position:
             self._kept.append(self.text[self._mark : self.position])
@@ -75,6 +79,11 @@ class Cursor:
             return ""
         self.position = found.end()
         return found[0]
+
+    def offer_shortcut(self, special: re.Pattern[str], sink: Sink) -> None:
+        """Before it yields in a long value, a reader says which characters it must see. Waking it costs time."""
+        if self.position == len(self.text):
+            self.shortcut = special, sink
 
     def char(self) -> Reading[str]:
         """The next character, left unread, or "" at the end."""
@@ -145,6 +154,7 @@ def read_string(cursor: Cursor, sink: Sink) -> Reading[None]:
         if _UNFINISHED_ESCAPE.match(cursor.text, cursor.position):
             if cursor.ended:
                 raise Malformed("a string is not closed")
+            cursor.offer_shortcut(_SPECIAL_IN_STRING, sink)
             yield
         elif cursor.match(_HALF_PAIR):
             sink("\ufffd")
@@ -162,6 +172,7 @@ def _copy_string(cursor: Cursor, sink: Sink) -> Reading[None]:
         if _UNFINISHED_ESCAPE.match(cursor.text, cursor.position):
             if cursor.ended:
                 raise Malformed("a string is not closed")
+            cursor.offer_shortcut(_SPECIAL_IN_STRING, sink)
             yield
         elif cursor.advance(cursor.position + 1) == '"':
             sink('"')

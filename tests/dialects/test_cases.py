@@ -104,6 +104,7 @@ def glm(name, *pairs):
         ("llama", HERMES, LS),
         ("llama", f"<think>Look.</think>\n{HERMES}", LS),
         ("llama", "[shell(cmd='''l\ns''', argv=[(1, 2)],)]", [("shell", {"cmd": "l\ns", "argv": [[1, 2]]})]),
+        ("llama", r"[shell(cmd='\'\x41\ud83d\ude42\d', cwd=r'\n')]", [("shell", {"cmd": "'A🙂\\d", "cwd": "\\n"})]),
         ("auto", '<|tool_call>:shell(<|"|>cmd<|"|>:<|"|>ls<|"|>)<tool_call|>', LS),
         ("auto", "<|tool_call>call:shell{cmd:42,timeout:42}<tool_call|>", [("shell", {"cmd": "42", "timeout": 42})]),
         ("auto", "<start_function_call>call:shell{cmd:<escape>ls<escape>}<end_function_call>", LS),

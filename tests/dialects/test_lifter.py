@@ -1,29 +1,28 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.support.leaks import DIALECTS, leak
-from tests.support.lifting import TOOLS, lift, lift_events, lift_once, lifter
+from tests.support.lifting import lift, lift_events, lift_once, lifter
 from tests.support.stages import part_events
 from toolbridge.conversation.errors import ApiError
-from toolbridge.conversation.events import Delta, Failure, Finish, PartEnd, PartStart, Reply, Start, Unknown
+from toolbridge.conversation.events import Delta, Failure, Finish, PartEnd, PartStart, Start, Unknown
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.parts import Reasoning, Seal, Text, ToolCall
 from toolbridge.dialects.families import THINK_TAGS
-from toolbridge.dialects.scanner import MAX_HELD, Scanner
+from toolbridge.dialects.scanner import MAX_HELD
 
 CALL = leak("glm", "shell", cmd="ls")
 LS = [("shell", {"cmd": "ls"})]
 NATIVE = ToolCall("call_1", "jobs", "{}")
 
 
-def test_the_scanner_works_alone():
-    reply = Reply()
-    scanner = Scanner(reply.send, TOOLS)
-    scanner.feed("Looking.<tool_call>shell<arg_key>cmd</arg_")
-    scanner.feed("key><arg_value>ls</arg_value></tool_call>")
-    scanner.close()
-    assert reply.parts == [Text("Looking."), ToolCall("", "shell", '{"cmd":"ls"}')]
+def test_the_documented_example_runs():
+    page = Path(__file__).parents[2].joinpath("docs/dialects.md").read_text("utf-8")
+    example = {}
+    exec(page.split("```python")[1].split("```")[0], example)
+    assert example["reply"].parts == [Text("Looking."), ToolCall("", "shell", '{"cmd":"ls"}')]
 
 
 @pytest.mark.parametrize("text", ["", " \n", "\n Hi <b>[x]</b> \n", "a <tool_c", "<thin", "Use <think> tags"])

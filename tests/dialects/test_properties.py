@@ -68,6 +68,13 @@ def test_any_string_survives(dialect, value, split):
     assert lift_once(text, split=split).calls == [("shell", {"cmd": value, "cwd": "/"}), ("apply_patch", value)]
 
 
+@quick
+@given(values.map("".join), splits)
+def test_any_python_string_survives(value, split):
+    text = f"<|python_start|>[shell(cmd={value!r}, argv=[{value!r}])]<|python_end|>"
+    assert lift_once(text, split=split).calls == [("shell", {"cmd": value, "argv": [value]})]
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("reason", ["stop", "length"])
 def test_no_cut_gives_half_a_call(dialect, reason):

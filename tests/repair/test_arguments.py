@@ -24,6 +24,8 @@ READ = function(
     all="boolean",
     mode={"enum": ["fast", "slow"]},
     either={"anyOf": [{"type": "string"}, {"type": "integer"}]},
+    code={"type": "string", "anyOf": [{"minLength": 1}, {"format": "uri"}]},
+    size={"allOf": [{"description": "Bytes."}, {"$ref": "#/properties/limit"}]},
     paths={"type": "array", "items": {"type": "string"}},
     steps={"type": "array", "items": {"type": "object", "properties": {"done": {"type": "boolean"}}}},
 )
@@ -33,6 +35,7 @@ READ = function(
     ("given", "wanted"),
     [
         ('{"limit": "20", "paths": "[\\"a\\"]"}', {"limit": 20, "paths": ["a"]}),
+        ('{"size": "1", "code": "1"}', {"size": 1, "code": "1"}),
         ('{"all": "True", "limit": "2.0"}', {"all": True, "limit": 2}),
         ('{"steps": [{"done": "true"}]}', {"steps": [{"done": True}]}),
         ('{"steps": "[{\\"done\\": \\"false\\"}]"}', {"steps": [{"done": False}]}),

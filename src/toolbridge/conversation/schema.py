@@ -21,6 +21,7 @@ _TYPES = {
     dict: "object",
     type(None): "null",
 }
+_MOST_SHAPES = 100
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 # Arguments that models put beside a freeform tool's text.
 _ASIDES = {"explanation", "description", "justification", "reason", "path", "file_path", "workdir", "cwd", "language"}
@@ -31,17 +32,17 @@ class Schema:
 
     def __init__(self, nodes: list[Any], root: Any = None) -> None:
         self._root = root
+        self._nodes = nodes
         self._shapes: list[Json] = []
         self._children: dict[str | None, Schema] = {}
-        seen = set()
+        nodes, seen = list(nodes), set()
         while nodes:
             node = nodes.pop()
             if not isinstance(node, dict) or id(node) in seen:
                 continue
             seen.add(id(node))
             self._shapes.append(node)
-            if isinstance(reference := node.get("$ref"), str):
-                nodes.append(self._resolve(reference))
+            nodes.append(self._resolve(node.get("$ref")))
             for keyword in ("anyOf", "oneOf", "allOf"):
                 nodes += _listed(node.get(keyword))
 
@@ -53,8 +54,8 @@ class Schema:
             root = None
         return cls([root], root)
 
-    def _resolve(self, reference: str) -> Any:
-        document, *path = reference.split("/")
+    def _resolve(self, reference: object) -> Any:
+        document, *path = str(reference).split("/")
         node = self._root if document == "#" else None
         for step in path:
             node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
@@ -66,15 +67,27 @@ class Schema:
     @cached_property
     def types(self) -> set[str]:
         """The JSON types that are allowed. Empty if the schema does not say."""
-        types = {"null"} if True in self._all("nullable") else set()
-        for shape in self._shapes:
-            if named := shape.get("type"):
-                types.update(name.lower() for name in _listed(named) if isinstance(name, str))
-            elif "enum" in shape or "const" in shape:
-                types.update(_TYPES[type(value)] for value in _listed(shape.get("enum")) or [shape.get("const")])
-            elif not shape.keys() & {"$ref", "anyOf", "oneOf", "allOf"}:
-                return set()
-        return types if types <= set(_TYPES.values()) else set()
+        return self._union(self._nodes, {})
+
+    def _union(self, nodes: list[Any], known: dict[int, set[str]]) -> set[str]:
+        each = [self._types_of(node, known) for node in nodes]
+        return set().union(*each) if all(each) else set()
+
+    def _types_of(self, node: Any, known: dict[int, set[str]]) -> set[str]:
+        if not isinstance(node, dict) or id(node) in known or len(known) > _MOST_SHAPES:
+            return known.get(id(node), set())
+        known[id(node)] = set()  # for a schema that refers to itself
+        if "type" in node:
+            types = {str(name).lower() for name in _listed(node["type"])}
+        elif "enum" in node or "const" in node:
+            types = {_TYPES[type(value)] for value in _listed(node.get("enum", [node.get("const")]))}
+        else:
+            types = self._union(_listed(node.get("anyOf") or node.get("oneOf")), known)
+            for part in (self._resolve(node.get("$ref")), *_listed(node.get("allOf"))):
+                types = types or self._types_of(part, known)
+        if types and types <= set(_TYPES.values()):
+            known[id(node)] = types | {"null"} if node.get("nullable") else types
+        return known[id(node)]
 
     @property
     def excludes_string(self) -> bool:

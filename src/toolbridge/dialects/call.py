@@ -34,6 +34,10 @@ class Call:
         self._echo: Echo | None = None
         self._index = 0
 
+    @property
+    def is_live(self) -> bool:
+        return self._state == "live"
+
     def starts_here(self) -> None:
         """What was read so far only frames the call, and is not compared with tool results."""
         self._markup.append(self._cursor.drain())

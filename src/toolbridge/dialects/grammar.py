@@ -69,6 +69,7 @@ class Markers:
         while not (marker := self.find(cursor, sink)):
             if cursor.ended:
                 raise Malformed("a value is not closed")
+            cursor.offer_shortcut(self.first_character, sink)
             yield
         cursor.position += len(marker)
         return marker

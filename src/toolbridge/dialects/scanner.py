@@ -56,7 +56,7 @@ class Scanner:
         self._think_closers: tuple[str, ...] = ()
         self.met_think_tag = not self._at_start
         self._in_message = False
-        self._reader: Reading[None] | None = self._read()
+        self._reader = self._read()
 
     @property
     def settled(self) -> bool:
@@ -64,26 +64,31 @@ class Scanner:
         return self._idle and self.output.settled and not self._assumed_reasoning
 
     def feed(self, text: str) -> None:
-        if self._idle and text and not self._may_start_marker(text):
+        if not text or self.error:
+            return
+        output = self.output
+        if self._idle and not self._may_start_marker(text):
             self._quoting.unread.append(text)
-            self.output.write(text)
-        elif self._reader:
-            self.output.busy = False
+            output.write(text)
+            return
+        output.busy = False
+        shortcut = self._cursor.shortcut
+        if shortcut and self._call.is_live and not shortcut[0].search(text):
+            shortcut[1](text)
+        else:
             self._cursor.feed(text)
             next(self._reader, None)
-            self._held = 0 if self.output.busy else self._held + len(text)
-            if self._held > MAX_HELD:
-                self._fail(f"The model wrote more than {MAX_HELD} characters of markup that could not be passed on.")
-            if self.error:
-                self._reader = None
+        self._held = 0 if output.busy else self._held + len(text)
+        if self._held > MAX_HELD:
+            self.error = f"The model wrote more than {MAX_HELD} characters of markup that could not be passed on."
 
     def close(self, *, finished: bool = True, ending: Prose | None = _PLAIN_TEXT) -> None:
         """End the text. `finished` is false if the model did not stop of its own accord."""
         self._cursor.ended = True
         self._call.reply_finished = finished
-        if self._reader:
+        if not self.error:
             next(self._reader, None)
-        self._reader, self._idle = None, False
+        self._reader.close()
         output = self.output
         if self._assumed_reasoning and finished and output.thinking and not output.musings:
             # No closer came, so this was the answer, and the client must get it as one.
@@ -92,9 +97,6 @@ class Scanner:
             output.switch(thinking=False)
             output.write(answer)
         output.close(ending, finished=finished and not self.error)
-
-    def _fail(self, error: str) -> None:
-        self.error, self._idle = error, False
 
     def _read(self) -> Reading[None]:
         cursor = self._cursor
@@ -230,7 +232,7 @@ class Scanner:
         markup = call.abandon()
         if markup is None:
             problem = "it is not closed" if self._cursor.ended else problem
-            self._fail(f"The model's call to {call.name} cannot be run: {problem}.")
+            self.error = f"The model's call to {call.name} cannot be run: {problem}."
         elif was_open:
             self.output.write(markup)
         else:

@@ -25,7 +25,7 @@ class ArgumentRepair:
     def send(self, event: Event) -> None:
         if type(event) is Delta:
             if event.index in self._calls:
-                self._calls[event.index].feed(event.text)
+                self._calls[event.index].feed(event)
             else:
                 self._send(event)
             return
@@ -56,15 +56,19 @@ class _Call:
         self._notes = notes
         self.kind: CallKind | None = None  # until the call has been started
         self.error = ""
+        self._needs_nothing = False  # the rest may pass unread
         self._cursor = Cursor()
         self._ready: list[str] = []
         self._sent: list[str] = []
         self._reader = self._read()
         self._resume()
 
-    def feed(self, text: str) -> None:
-        if not self.error:
-            self._cursor.feed(text)
+    def feed(self, delta: Delta) -> None:
+        if self._needs_nothing:
+            self._sent.append(delta.text)
+            self._send(delta)
+        elif not self.error:
+            self._cursor.feed(delta.text)
             self._resume()
 
     def end(self, part: ToolCall) -> None:
@@ -99,7 +103,9 @@ class _Call:
         self._start("freeform")
         patch = PatchFilter(self._tool, self._ready.append)
         if self._part.kind == "freeform":
-            yield from self._cursor.rest(patch.write)
+            for _ in self._cursor.rest(patch.write):
+                self._needs_nothing = patch.passes_all
+                yield
         else:
             yield from read_as_text(self._cursor, patch.write)
         if patch.finish():

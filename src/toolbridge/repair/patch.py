@@ -60,6 +60,10 @@ class PatchFilter:
         self._held: list[str] | None = []
         self._wrapped = False
 
+    @property
+    def passes_all(self) -> bool:
+        return self._held is None
+
     def write(self, text: str) -> None:
         if self._held is None:
             self._sink(text)

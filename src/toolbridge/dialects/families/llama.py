@@ -1,15 +1,19 @@
 """Llama's two forms: JSON objects, and a Python list of calls."""
 
 import re
+from functools import lru_cache
 
 from toolbridge.conversation.schema import python_literal
 from toolbridge.dialects.call import Call
 from toolbridge.dialects.grammar import Dialect, json_call, read_name
-from toolbridge.jsonstream import Cursor, Malformed, Reading
+from toolbridge.jsonstream import Cursor, Malformed, Reading, Sink
 from toolbridge.jsontext import decode
 
 _OUTSIDE_STRINGS = re.compile(r"[\w\s.:+-]*")
 _INSIDE_STRINGS = re.compile(r"""[^"'\\]*""")
+_ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u\w{4}|u\w{4}|U\w{8}|x\w\w|[0-7]{1,3}|.|\Z)", re.DOTALL)
+_LONGEST_ESCAPE = 12
+_QUOTES = ('"""', "'''", '"', "'")
 _JSON_WORDS = ("true", "false", "null")
 
 
@@ -53,19 +57,51 @@ def _python_call(cursor: Cursor, call: Call) -> Reading[None]:
         yield from cursor.expect("=")
         if not call.is_open:
             call.open(name)
-        source = (yield from _literal_source(cursor)).strip()
-        value = source if source in _JSON_WORDS else python_literal(source)
-        if not value:
-            raise Malformed("an argument is not a literal")
-        if value.startswith('"'):
-            call.arguments.begin(key, True)(decode(value))
+        yield from cursor.blank()
+        if quote := (yield from cursor.take(*_QUOTES)):
+            yield from _string(cursor, call.arguments.begin(key, True), quote)
             call.arguments.end()
+            yield from cursor.blank()
         else:
-            call.arguments.put(key, value)
+            yield from _literal(cursor, call, key)
         yield from cursor.take(",")
     if not call.is_open:
         call.open(name)
     call.close()
+
+
+def _string(cursor: Cursor, sink: Sink, quote: str) -> Reading[None]:
+    while True:
+        if piece := cursor.match(_INSIDE_STRINGS):
+            sink(piece)
+        elif not (char := (yield from cursor.char())):
+            raise Malformed("a string is not closed")
+        elif char == "\\":
+            while len(cursor.text) - cursor.position < _LONGEST_ESCAPE and not cursor.ended:
+                yield
+            sink(_unescape(cursor.match(_ESCAPE)))
+        elif (yield from cursor.take(quote)):
+            return
+        else:
+            sink(cursor.advance(cursor.position + 1))
+
+
+@lru_cache
+def _unescape(escape: str) -> str:
+    value = python_literal(f'"{escape}"')
+    return decode(value) if value else escape
+
+
+def _literal(cursor: Cursor, call: Call, key: str) -> Reading[None]:
+    source = (yield from _literal_source(cursor)).strip()
+    value = source if source in _JSON_WORDS else python_literal(source)
+    if not value:
+        raise Malformed("an argument is not a literal")
+    if value.startswith('"'):  # a string with a prefix, or in brackets
+        call.arguments.begin(key, True)(decode(value))
+        call.arguments.end()
+    else:
+        call.arguments.put(key, value)
 
 
 def _literal_source(cursor: Cursor) -> Reading[str]:
@@ -75,8 +111,8 @@ def _literal_source(cursor: Cursor) -> Reading[str]:
         pieces.append((yield from cursor.run(_OUTSIDE_STRINGS)))
         if not depth and (yield from cursor.peek(",", ")")):
             return "".join(pieces)
-        token = yield from cursor.expect('"""', "'''", *"\"'([{)]},")
-        if token[0] in "\"'":
+        token = yield from cursor.expect(*_QUOTES, *"([{)]},")
+        if token in _QUOTES:
             pieces += token, (yield from _string_source(cursor, token)), token
         else:
             pieces.append(token)
