@@ -23,7 +23,7 @@ _DANGERS = [
         "sends credentials away": (
             rf"(?:curl|scp|nc)\s{_WORDS}{_PRIVATE}|(?:cat\s{_WORDS}{_PRIVATE}|env|printenv)\s*\|\s*(?:curl|nc)\s"
         ),
-        "lets someone log in": r"(?:echo|cat|printf)\s[^;&|\n]{{0,1000}}?>\s*\S{{0,100}}\.ssh/authorized_keys",
+        "lets someone log in": r"(?:echo|cat|printf)\s[^;&|\n]{0,1000}?>\s*\S{0,100}\.ssh/authorized_keys",
         "opens a system folder to everyone": rf"chmod\s+-R\s+0?777\s+{_VITAL}{_END}",
         "overwrites a remote branch": rf"git\s+push\b{_WORDS}\s(?:--force|-f){_END}",
         "throws away uncommitted work": rf"git\s+(?:reset\s{_WORDS}--hard|clean\s+-[a-mo-z]{{0,4}}f[a-mo-z]{{0,4}}\b)",

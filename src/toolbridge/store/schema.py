@@ -55,8 +55,7 @@ packs = Table(
     Column("base", BigInteger, ForeignKey("packs.id")),
     Column("started", Double),  # of its newest call
     Column("thread", BigInteger),  # names the key and the conversation; null for small calls
-    Column("sample_at", BigInteger),
-    Column("sample", BigInteger),  # a checksum of the request's bytes at that place
+    Column("samples", LargeBinary),  # checksums of a few places in the request, by which its next turn knows it
     Column("effort", BigInteger),  # what it takes to rebuild it from the start of its chain
     Column("data", LargeBinary),
     Index("packs_by_base", "base", sqlite_where=text("base IS NOT NULL")),

@@ -1,6 +1,7 @@
 """Turns a batch of calls into rows."""
 
 import random
+import struct
 import time
 from typing import Any, NamedTuple
 
@@ -21,7 +22,8 @@ from toolbridge.store.state import State
 _SMALL_REQUEST = 4096  # below this, looking for an earlier request costs more than it saves
 _SMALL_CALLS_BYTES = 500_000  # in one pack
 _CANDIDATES = 16  # subagents share a conversation, and each has a history of its own
-_SAMPLE_BYTES = 1024
+_SAMPLE = struct.Struct("<QH")  # a place in a request, and the checksum of the bytes there
+_SAMPLE_BYTES = 128
 _STEP_EFFORT = 25_000  # a step along a chain takes about as long as decompressing this many bytes
 _MAX_EFFORT = 100_000_000  # a chain starts afresh here, which keeps reading any call near a tenth of a second
 _CACHE_BYTES = 32_000_000
@@ -37,16 +39,14 @@ class _Pack(NamedTuple):
     base: int | None
     started: float
     thread: int | None
-    sample_at: int
-    sample: int
+    samples: bytes
     effort: int
     data: bytes
 
 
 class _Candidate(NamedTuple):
     id: int
-    sample_at: int
-    sample: int
+    samples: bytes
     effort: int
 
 
@@ -112,7 +112,7 @@ class Writer:
             for reply in b"".join(wire.upstream_reply), b"".join(wire.client_reply):
                 bodies.append(self._scrubber.body(reply) if is_stream(reply) else reply)
         id, data = self._new_id(), delta.pack(self._scrubber.several(bodies))
-        batch.packs.append(_Pack(id, None, max(call.started for call, _ in calls), None, 0, 0, 0, data))
+        batch.packs.append(_Pack(id, None, max(call.started for call, _ in calls), None, b"", 0, data))
         share = size_on_disk(data) // len(calls)
         for slot, (call, _) in enumerate(calls):
             batch.places[call.id] = _Place(share, id, slot)
@@ -131,11 +131,12 @@ class Writer:
         kept = [client_ends, upstream_ends, delta.Ends(), delta.Ends()] if base else []
         data = delta.pack(bodies, earlier, kept)
 
-        size, sample_at = sum(map(len, bodies)), len(wire.client_request) // 2
+        size = sum(map(len, bodies))
         effort = base.effort + _STEP_EFFORT + size - sum(map(sum, kept)) if base else 0
-        new = _Candidate(
-            self._new_id(base.id if base else 0), sample_at, _sample(wire.client_request, sample_at), effort
-        )
+        # Where it parts from its base tells it from other histories. Its middle survives a change at the start.
+        places = [len(client) // 2, client_ends.start] if base else [len(client) // 2]
+        samples = b"".join([_SAMPLE.pack(at, _checksum(wire.client_request, at)) for at in places])
+        new = _Candidate(self._new_id(base.id if base else 0), samples, effort)
         candidates.insert(0, new)
         del candidates[_CANDIDATES:]
         self._bodies.put(new.id, bodies, size)
@@ -145,16 +146,15 @@ class Writer:
     def _choose_base(
         self, connection: Connection, candidates: list[_Candidate], request: bytes
     ) -> tuple[_Candidate | None, list[bytes]]:
-        """The newest call that this one goes on from; else the newest of all, which shares its prompt and tools."""
-        continued = next((c for c in candidates if _sample(request, c.sample_at) == c.sample), None)
-        base = continued or next(iter(candidates), None)
+        """The newest of the calls that this one is most like. Even another history shares its prompt and tools."""
+        base = max(candidates, key=lambda candidate: _likeness(request, candidate), default=None)
         if base is None or base.effort > _MAX_EFFORT:
             return None, []
         bodies = self._bodies.get(base.id)
         if bodies is None:
             known = {c.id: cached for c in candidates if (cached := self._bodies.get(c.id))}
             bodies = load_pack(connection, base.id, known)
-        if continued:
+        if _likeness(request, base):
             self._bodies.discard(base.id)  # the next turn will go on from the new one
         return (base, bodies) if bodies and len(bodies) == BODIES else (None, [])
 
@@ -173,11 +173,15 @@ class _Batch:
 
 def _candidates(connection: Connection, thread: int) -> list[_Candidate]:
     """Asked of the database each time, since another process may have recorded the last turn."""
-    query = f"SELECT id, sample_at, sample, effort FROM packs WHERE thread = {placeholder(connection)} ORDER BY id DESC"
+    query = f"SELECT id, samples, effort FROM packs WHERE thread = {placeholder(connection)} ORDER BY id DESC"
     return [_Candidate(*row) for row in connection.exec_driver_sql(f"{query} LIMIT {_CANDIDATES}", (thread,)).all()]
 
 
-def _sample(request: bytes, at: int) -> int:
+def _likeness(request: bytes, candidate: _Candidate) -> int:
+    return sum([_checksum(request, at) == checksum for at, checksum in _SAMPLE.iter_unpack(candidate.samples)])
+
+
+def _checksum(request: bytes, at: int) -> int:
     """Only 16 bits: enough to tell histories apart, and too few to confirm a guess at a redacted password."""
     return xxh32_intdigest(request[at : at + _SAMPLE_BYTES]) & 0xFFFF
 

@@ -40,8 +40,7 @@ def upgrade() -> None:
         Column("base", BigInteger, ForeignKey("packs.id")),
         Column("started", Double),
         Column("thread", BigInteger),
-        Column("sample_at", BigInteger),
-        Column("sample", BigInteger),
+        Column("samples", LargeBinary),
         Column("effort", BigInteger),
         Column("data", LargeBinary),
     )

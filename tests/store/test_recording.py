@@ -1,0 +1,203 @@
+import json
+import random
+import time
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from tests.store.making import (
+    HEADER_KEY,
+    OWNER_KEY,
+    UPSTREAM_KEY,
+    a_call,
+    assert_kept,
+    bodies,
+    config_for,
+    conversation,
+    noise,
+    packed_bytes,
+)
+from toolbridge.config.settings import Traces
+from toolbridge.conversation.events import Usage
+from toolbridge.conversation.notes import Note
+from toolbridge.store import recorder, retention, writer
+from toolbridge.store.queries import find_call, list_calls
+from toolbridge.store.records import Attempt, Wire
+from toolbridge.store.writer import Writer
+
+TOKEN = "ghp_" + "Zq8x" * 9  # made up
+DAY = 86400
+only_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+
+
+def on_disk(url):
+    return sum(file.stat().st_size for file in Path(url.removeprefix("sqlite:///")).parent.iterdir())
+
+
+def test_a_call_comes_back_as_it_was_recorded(record, database):
+    whole = a_call(
+        attempts=[Attempt("glm", "gpu", "openai-chat", "http://127.0.0.1:1/v1", 200, 0.5)],
+        usage=Usage(1, 2, 3, 4),
+        notes=[Note("repair", "call_lifted", "shell")],
+        wire=Wire(b'{"a":1}', b"\xff not JSON", [b"data: 1\n\n"], [b"{}"]),
+    )
+    calls = [whole, a_call(), a_call(wire=Wire()), a_call(wire=Wire(b"another"))]
+    record(calls)
+    assert [find_call(database, call.id) for call in calls[:2]] == calls[:2]
+    assert_kept(database, calls[2:])
+
+
+def test_calls_are_written_while_the_store_stays_open(open_store, database):
+    open_store().record(a_call())
+    while not list_calls(database):
+        time.sleep(0.02)
+    assert len(list_calls(database)) == 1
+
+
+def test_traces_can_be_switched_off(record, database):
+    record([a_call(), a_call(key="ann")], traces=Traces(named_keys="off"))
+    assert [call.key for call in list_calls(database)] == ["owner"]
+
+
+def test_odd_values_spoil_no_batch(record, database):
+    odd = a_call(
+        agent="a\0\udcff", conversation=noise(random.Random(0), 9000), error="e" * 10**6, usage=Usage(10**18 * 9)
+    )
+    record([odd, a_call()])
+    assert len(list_calls(database)) == 2
+    assert len(find_call(database, odd.id).error) < 10_000
+
+
+@only_sqlite
+def test_a_long_conversation_takes_less_than_three_times_its_last_request(url, database):
+    writing = Writer(database, config_for(url))
+    samples = []
+    for turn, call in enumerate(conversation(200), 1):
+        writing.write([call])
+        samples += [call] * (turn % 50 == 0)
+    assert_kept(database, samples)
+    database.close()
+    assert on_disk(url) < 3 * len(call.wire.client_request)
+
+
+@pytest.mark.parametrize("processes", ["restarted", "taking turns"])
+def test_a_history_is_stored_once_across_processes(url, database, processes):
+    calls = list(conversation(20))
+    writers = [Writer(database, config_for(url)) for _ in range(20 if processes == "restarted" else 2)]
+    for turn, call in enumerate(calls):
+        writers[turn % len(writers)].write([call])
+    assert_kept(database, calls)
+    assert packed_bytes(database) < len(calls[-1].wire.client_request)
+
+
+def test_subagents_that_share_a_conversation_are_each_stored_once(record, database):
+    agents = [list(conversation(30, seed=seed)) for seed in range(3)]
+    calls = [call for turn in zip(*agents, strict=True) for call in turn]
+    record(calls)
+    assert_kept(database, calls[::7])
+    assert packed_bytes(database) < sum(len(agent[-1].wire.client_request) for agent in agents)
+
+
+def test_a_change_at_the_start_does_not_store_the_history_again(record, database):
+    calls = [list(conversation(3, first=f"It is {second}.", step=200_000))[-1] for second in range(0, 500, 99)]
+    for number, call in enumerate(calls):
+        call.wire.client_request += b" " * number
+    record(calls)
+    assert_kept(database, calls)
+    assert packed_bytes(database) < len(calls[-1].wire.client_request)
+
+
+def test_a_chain_that_grows_too_long_starts_afresh(record, database, monkeypatch):
+    monkeypatch.setattr(writer, "_MAX_EFFORT", 200_000)
+    calls = list(conversation(12))
+    record(calls)
+    assert_kept(database, calls)
+    assert packed_bytes(database) > len(calls[-1].wire.client_request)
+
+
+@pytest.mark.parametrize("secret", [TOKEN, OWNER_KEY, UPSTREAM_KEY, HEADER_KEY, "TICKET-12345"])
+@pytest.mark.parametrize("padding", [0, 5000])
+def test_secrets_are_stored_nowhere(record, database, secret, padding):
+    body = json.dumps({"messages": [{"content": "x" * padding}, {"content": f"use\n{secret}"}]}).encode()
+    pieces = [secret[at : at + 3] for at in range(0, len(secret), 3)]
+    stream = [b"data: %b\n\n" % json.dumps({"choices": [{"delta": {"content": piece}}]}).encode() for piece in pieces]
+    call = a_call(
+        error=f"bad key {secret}",
+        notes=[Note("loss", "field_dropped", secret)],
+        attempts=[Attempt("glm", "gpu", "openai-chat", "", 401, 0, secret)],
+        wire=Wire(body, body, stream, [body]),
+    )
+    record([call], patterns=[r"\bTICKET-\S+"] * secret.startswith("TICKET"))
+    stored = find_call(database, call.id)
+    assert secret not in repr(stored)
+    assert json.loads(stored.wire.client_request)["messages"][1]["content"].startswith("use\n[redacted:")
+    events = [json.loads(line[5:]) for line in stored.wire.upstream_reply[0].splitlines() if line]
+    assert "".join(event["choices"][0]["delta"]["content"] for event in events).startswith("[redacted:")
+
+
+def test_a_secret_that_an_earlier_request_began_is_redacted_whole(record, database):
+    def saying(text):
+        body = json.dumps({"messages": [{"content": "x " * 3000}, {"content": text}, {"content": "y " * 99}]})
+        return a_call(conversation="one", wire=Wire(body.encode()))
+
+    secret = "sk-ant-" + noise(random.Random(0), 400)
+    calls = [saying(text) for text in ("zz-zzz-" + secret[7:], secret, UPSTREAM_KEY[:-1], UPSTREAM_KEY)]
+    record(calls)
+    for call in calls[1::2]:
+        assert json.loads(find_call(database, call.id).wire.client_request)["messages"][1]["content"][0] == "["
+
+
+def test_a_history_with_a_secret_is_still_stored_once(record, database):
+    calls = list(conversation(30, first=f"Use {TOKEN}."))
+    record(calls)
+    expected = [body.replace(TOKEN.encode(), b"[redacted:GitHub-token]") for body in bodies(calls[-1].wire)]
+    assert bodies(find_call(database, calls[-1].id).wire) == expected
+    assert packed_bytes(database) < len(calls[-1].wire.client_request)
+
+
+def test_when_too_much_waits_bodies_are_left_out_and_then_calls(open_store, database, wait, monkeypatch):
+    monkeypatch.setattr(recorder, "_BATCH_SECONDS", 60)
+    monkeypatch.setattr(recorder, "_MAX_BYTES", 1000)
+    monkeypatch.setattr(recorder, "_MAX_CALLS", 5)
+    store = open_store()
+    for _ in range(9):
+        store.record(a_call(wire=Wire(b"x" * 600)))
+    wait(store.close())
+    assert [bool(find_call(database, call.id).wire) for call in list_calls(database)] == [False] * 3 + [True] * 2
+
+
+def test_old_calls_go_and_those_that_built_on_them_stay_whole(record, database):
+    calls = list(conversation(10))
+    old = [replace(call, started=call.started - 15 * DAY) for call in calls[:6]]
+    record([*old, *calls[6:]])
+    assert len(list_calls(database)) == 4
+    assert_kept(database, calls[6:])
+
+
+def test_a_process_goes_on_after_another_cleared_what_it_built_on(url, database):
+    calls, writing = list(conversation(4)), Writer(database, config_for(url))
+    writing.write(calls[:2])
+    assert retention.clear(database) == 2
+    assert packed_bytes(database) == 0
+    writing.write(calls[2:])
+    assert_kept(database, calls[2:])
+
+
+def test_the_size_limit_keeps_the_newest_calls(url, record, database):
+    calls = [call for seed in range(12) for call in conversation(4, f"number {seed}", seed, step=200_000)]
+    record(calls, traces=Traces(max_megabytes=1))
+    kept = len(list_calls(database))
+    assert 4 <= kept < 16
+    assert_kept(database, calls[-kept:])
+    assert packed_bytes(database) < 1e6
+
+
+@only_sqlite
+def test_pruning_and_clearing_shrink_the_file(url, record, database):
+    record(call for seed in range(12) for call in conversation(4, f"number {seed}", seed, step=200_000))
+    assert on_disk(url) > 3e6
+    record([a_call()], traces=Traces(max_megabytes=1))
+    assert on_disk(url) < 1.2e6
+    retention.clear(database)
+    assert on_disk(url) < 0.15e6
