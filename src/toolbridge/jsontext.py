@@ -1,7 +1,7 @@
 """JSON as the gateway handles it: long strings stay encoded, and half an emoji is not an error."""
 
 import re
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, overload
 
 import msgspec
 from msgspec import Raw
@@ -24,7 +24,11 @@ _BLANK = re.compile(rb'"(?: |\\[nrtf])*+"')
 _SURROGATE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
 
-def decode(data: bytes | str | Raw, decoder: "msgspec.json.Decoder[T]" = _ANY) -> T:
+@overload
+def decode(data: bytes | str | Raw) -> Any: ...
+@overload
+def decode(data: bytes | str | Raw, decoder: "msgspec.json.Decoder[T]") -> T: ...
+def decode(data: bytes | str | Raw, decoder: "msgspec.json.Decoder[Any]" = _ANY) -> Any:
     """Decode JSON. A lone surrogate, which JavaScript leaves when it cuts a string, becomes U+FFFD."""
     try:
         return decoder.decode(data)
@@ -57,6 +61,13 @@ def is_blank(text: LazyStr) -> bool:
 def present(fields: Json) -> Json:
     """Without the fields that are None."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def unnamed(fields: Json, known: set[str]) -> Json:
+    """The fields other than the known ones, unless they are null or an empty list."""
+    if fields.keys() <= known:
+        return {}
+    return {name: value for name, value in fields.items() if name not in known and value is not None and value != []}
 
 
 def as_object(arguments: str) -> Raw | Json:

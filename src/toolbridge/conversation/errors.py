@@ -43,7 +43,7 @@ class ApiError(Exception):
         retry_after: float | None = None,
         overflow: tuple[int, int] | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(kind, message)
         self.kind = kind
         self.message = message
         self.status = status or _STATUS[kind]
@@ -51,6 +51,13 @@ class ApiError(Exception):
         self.param = param
         self.retry_after = retry_after
         self.overflow = overflow  # the prompt's tokens and the most that fit, where the upstream said
+
+    def __str__(self) -> str:
+        return self.message
+
+    def reworded(self, message: str) -> "ApiError":
+        self.message = message
+        return self
 
     @property
     def transient(self) -> bool:

@@ -141,7 +141,7 @@ class Assembler:
             return
         if draft is not None and draft.index is None:
             self._show(draft)
-        self._emit(Unknown(payload, draft and draft.index))
+        self._emit(Unknown(payload, draft.index if draft else None))
 
     def finish(self, reason: FinishReason, stop_sequence: str | None = None, extras: Json | None = None) -> None:
         truncated = reason in ("length", "filtered")

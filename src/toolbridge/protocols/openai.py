@@ -79,7 +79,7 @@ def read_choice(choice: str | Json | None) -> ToolChoice | None:
         case None:
             return None
         case "auto" | "none" | "required":
-            return ToolChoice(choice)  # type: ignore[arg-type]
+            return ToolChoice(choice)
         case {"type": str(kind)} if isinstance(choice, dict):
             match kind, choice.get(kind, choice):
                 case "function" | "custom", {"name": str(name), **rest}:

@@ -57,6 +57,7 @@ class Counting:
     path: Callable[[str], str]  # of the model
     body: Callable[[Json, str], Json]  # from the request's body and the model
     field: str  # of the answer
+    request_in: Callable[[bytes], bytes] = bytes  # the reverse of `body`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,5 +77,7 @@ class Protocol:
     key_header: str = "authorization"
     headers: dict[str, str] = field(default_factory=dict)
     beta_header: str = ""  # passed on from a client of the same protocol
+    feature_headers: tuple[str, ...] = ()  # likewise, to an upstream that has the protocol's native features
+    models_path: str = "/models"
     counting: Counting | None = None
     quirks: Overrides = field(default_factory=dict)

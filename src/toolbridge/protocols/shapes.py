@@ -77,8 +77,8 @@ def _read(data: bytes | Raw, annotation: Any, path: str) -> Any:
 def _read_fields(members: dict[str, Raw], shape: type[Shape], path: str) -> Shape:
     known = {}
     for name, info in _fields(shape).items():
-        if name in members:
-            known[info.name] = _read(members.pop(name), info.type, f"{path}.{name}")
+        if member := members.pop(name, None) or members.pop(info.name, None):  # a renamed field goes by both names
+            known[info.name] = _read(member, info.type, f"{path}.{name}")
         elif info.required:
             raise invalid(f"Object missing required field `{name}`", path.lstrip("."))
     return shape(**known | {"unknown": {name: decode(value) for name, value in members.items()}})

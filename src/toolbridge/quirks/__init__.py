@@ -30,6 +30,7 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     tool_names: str = "[a-zA-Z0-9_-]{1,64}"  # a regular expression
     inline_refs: bool = False
     plain_unions: bool = False
+    schema_subset: bool = False  # takes only the OpenAPI subset of JSON Schema
     drop_keywords: tuple[str, ...] = ()
 
     # History

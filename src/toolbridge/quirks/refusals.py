@@ -21,12 +21,14 @@ _NOT = r"(not supported|unsupported|not support|not allowed|not permitted|not av
 _UNKNOWN = rf"({_NOT}|unknown|unrecognized|unexpected|invalid|extra_forbidden|deprecated)"
 _GRAMMAR = r"pattern must start with|failed to parse grammar|schema conversion failed|error parsing grammar"
 # Without one of these the request would ask for something else, so they are never dropped to please an upstream.
-_ESSENTIAL = frozenset(
-    "model messages input contents system instructions systemInstruction tools tool_choice stream role content parts "
-    "type name text function arguments parameters input_schema description id call_id tool_call_id tool_use_id output "
-    "tool_calls response_format json_schema format schema image_url url source data signature namespace custom "
-    "generationConfig functionDeclarations functionCall functionResponse args response parametersJsonSchema".split()
-)
+_ESSENTIAL = {
+    *("model", "messages", "input", "contents", "system", "instructions", "systemInstruction", "tools"),
+    *("tool_choice", "stream", "role", "content", "parts", "type", "name", "text", "function", "arguments"),
+    *("parameters", "input_schema", "description", "id", "call_id", "tool_call_id", "tool_use_id", "output"),
+    *("tool_calls", "response_format", "json_schema", "format", "schema", "image_url", "url", "source", "data"),
+    *("signature", "namespace", "custom", "generationConfig", "functionDeclarations", "functionCall"),
+    *("functionResponse", "args", "response", "parametersJsonSchema"),
+}
 
 
 class Refusal(Struct):
@@ -129,7 +131,8 @@ _NO_FREEFORM: Overrides = {"freeform_tools": False, "freeform_history": False}
 _ON_OVERFLOW: list[_Row] = [
     (r"(?P<prompt>\d+) \+ \d+ > (?P<window>\d+)", _room_left),
     (
-        r"length (is|of) (?P<window>\d+) tokens.*?(?P<prompt>\d+) (input tokens|in the messages|tokens from the input|of text)",
+        r"length (is|of) (?P<window>\d+) tokens.*?(?P<prompt>\d+) "
+        r"(input tokens|in the messages|tokens from the input|of text)",
         _room_left,
     ),
 ]
@@ -137,7 +140,8 @@ _ROWS: list[_Row] = [
     # Reasoning state
     (
         r"invalid .?signature|signature.*(invalid|verif)|corrupted thought signature|bound to a different conversation"
-        r"|encrypted.content.*(verified|decrypt|parsed|match|invalid)|invalid.encrypted.content|blocks .*cannot be modified"
+        r"|encrypted.content.*(verified|decrypt|parsed|match|invalid)|invalid.encrypted.content"
+        r"|blocks .*cannot be modified"
         r"|invalid .?data.? in .?redacted|item with id .?rs_.*not found|without its required following item",
         Remedy({}, strips_seals=True),
     ),
@@ -148,7 +152,12 @@ _ROWS: list[_Row] = [
     (r"expected .?thinking.? or .?redacted_thinking|must start with a thinking block", {"thinking_opens_turn": True}),
     (rf"encrypted.content.*{_NOT}", {"drop_fields": ("include", "input.*.encrypted_content")}),
     # Tools
-    (r"CustomToolCall|custom_tool_call", {"freeform_history": False}),
+    (
+        r"unknown name .{1,2}id.{1,2} at",
+        {"drop_fields": [f"contents.*.parts.*.function{side}.id" for side in ("Call", "Response")]},
+    ),
+    (r"function_?declarations", {"schema_subset": True}),
+    (r"CustomToolCall|custom_tool_call|has no attribute|^internal server error", {"freeform_history": False}),
     (rf"custom tool.*{_NOT}|{_UNKNOWN}.*\bcustom\b(?!\.)|cannot determine type of 'item'", _NO_FREEFORM),
     (rf"{_UNKNOWN}.*(namespace|tool_search|additional_tools|tool_reference|defer_loading)", {"native_features": False}),
     (
@@ -182,7 +191,7 @@ _ROWS: list[_Row] = [
     ),
     (rf"{_UNKNOWN}.*\b(file|input_file|document|pdf)\b", {"documents": False}),
     (
-        rf"{_UNKNOWN}.*(input item|item type|content (part|block)|input tag)|input tag|determine type of|input\[\d+\]`?$",
+        rf"{_UNKNOWN}.*(input item|item type|content (part|block))|input tag|determine type of|input\[\d+\]`?$",
         _items,
     ),
     (rf"{_UNKNOWN}.*item.*\breasoning\b|item\['content'\] is not an array", {"reasoning_history": "drop"}),
@@ -198,6 +207,7 @@ _ROWS: list[_Row] = [
         rf"thinking.type.disabled.*{_NOT}|(thinking|reasoning).*cannot be disabled|only works in thinking mode",
         _always_thinks,
     ),
+    (rf"thinking.?level.*{_NOT}", {"thinking": "budget"}),
     (r"function tools with reasoning_effort", {"efforts": ("none",)}),
     (r"effort|thinking.?level", _efforts),
     (rf"(json_schema|response_format).*{_NOT}|{_UNKNOWN}.*json_schema", {"json_schema": False}),

@@ -1,32 +1,21 @@
 """Rewriting the upstream's copy of a tool's JSON Schema. The client's own stays, and types the model's arguments."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
 
+from toolbridge.conversation.subschemas import UNIONS, everywhere, with_children
 from toolbridge.jsontext import ABSENT, Json, decode, encode
 from toolbridge.quirks import Quirks
 
 _MAX_REF_DEPTH = 8
 _MAX_INLINED = 2000
-_UNIONS = ("anyOf", "oneOf", "allOf")
-# Only these hold schemas, so a property that is named `pattern` or `$ref` is never taken for a keyword.
-_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
-_SCHEMAS = (
-    *_UNIONS,
-    "items",
-    "prefixItems",
-    "additionalProperties",
-    "propertyNames",
-    "contains",
-    "not",
-    "if",
-    "then",
-    "else",
-)
+_SUBSET = {
+    *("type", "description", "nullable", "enum", "properties", "required", "items", "anyOf", "minimum", "maximum"),
+    *("minItems", "maxItems", "minLength", "maxLength", "pattern", "default"),
+}
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
 
 
@@ -43,44 +32,30 @@ _ROOT = msgspec.json.Decoder(_Root)
 
 def fit(schema: Raw, quirks: Quirks) -> Raw:
     """The schema as the upstream takes it: the same object, if nothing had to change."""
-    if not (quirks.inline_refs or quirks.plain_unions or quirks.drop_keywords):
+    rules = (quirks.inline_refs, quirks.plain_unions, quirks.schema_subset, quirks.drop_keywords)
+    if not any(rules):
         root = _ROOT.decode(schema)
         if root.type == "object" and root.properties and not (root.any_of or root.one_of or root.all_of):
             return schema
-    rewritten = _rewrite(bytes(schema), quirks.inline_refs, quirks.plain_unions, quirks.drop_keywords)
+    rewritten = _rewrite(bytes(schema), *rules)
     return schema if rewritten is None else Raw(rewritten)
 
 
-@lru_cache(maxsize=1024)
-def _rewrite(data: bytes, inline_refs: bool, plain_unions: bool, drop_keywords: tuple[str, ...]) -> bytes | None:
+@lru_cache(maxsize=512)
+def _rewrite(
+    data: bytes, inline_refs: bool, plain_unions: bool, subset: bool, dropped: tuple[str, ...]
+) -> bytes | None:
     original = schema = decode(data)
-    if inline_refs or "$ref" in schema or any(union in schema for union in _UNIONS):
+    if inline_refs or subset or "$ref" in schema or any(union in schema for union in UNIONS):
         schema = _Inliner(schema).inline(schema, ())
     schema = _object_root(schema)
-    if plain_unions:
-        schema = _everywhere(schema, _plain_union)
-    if drop_keywords:
-        schema = _everywhere(schema, lambda node: {key: node[key] for key in node if key not in drop_keywords})
+    if plain_unions or subset:
+        schema = everywhere(schema, _plain_union)
+    if subset:
+        schema = everywhere(schema, _in_subset)
+    if dropped:
+        schema = everywhere(schema, lambda node: {key: node[key] for key in node if key not in dropped})
     return None if schema == original else encode(schema)
-
-
-def _children(node: Json, change: Callable[[Json], Json]) -> Json:
-    def apply(value: Any) -> Any:
-        if isinstance(value, list):
-            return [apply(entry) for entry in value]
-        return change(value) if isinstance(value, dict) else value
-
-    changed = dict(node)
-    for key, value in node.items():
-        if key in _SCHEMAS:
-            changed[key] = apply(value)
-        elif key in _SCHEMA_MAPS and isinstance(value, dict):
-            changed[key] = {name: apply(entry) for name, entry in value.items()}
-    return changed
-
-
-def _everywhere(node: Json, change: Callable[[Json], Json]) -> Json:
-    return change(_children(node, lambda child: _everywhere(child, change)))
 
 
 class _Inliner:
@@ -94,7 +69,7 @@ class _Inliner:
         self._budget -= bool(within)
         reference = node.get("$ref")
         own = {key: value for key, value in node.items() if key not in ("$defs", "definitions", "$ref")}
-        own = _children(own, lambda child: self.inline(child, within))
+        own = with_children(own, lambda child: self.inline(child, within))
         if not isinstance(reference, str):
             return own
         target = self._find(reference)
@@ -113,10 +88,10 @@ class _Inliner:
 
 def _object_root(schema: Json) -> Json:
     """Every vendor wants a plain object at the root, so the branches of a union pool their properties."""
-    root = {key: value for key, value in schema.items() if key not in _UNIONS}
+    root = {key: value for key, value in schema.items() if key not in UNIONS}
     choices: dict[str, list[Any]] = {name: [value] for name, value in _mapping(schema.get("properties")).items()}
     required = _listed(schema.get("required"))
-    for union in _UNIONS:
+    for union in UNIONS:
         branches = [_object_root(branch) for branch in _listed(schema.get(union)) if isinstance(branch, dict)]
         for branch in branches:
             for name, value in branch["properties"].items():
@@ -139,6 +114,32 @@ def _plain_union(node: Json) -> Json:
         node["anyOf"] = [outer | branch if isinstance(branch, dict) else branch for branch in branches]
     elif "type" not in node and (values := _listed(node.get("enum"))):
         node["type"] = _JSON_TYPES.get(type(values[0]), "string")
+    return node
+
+
+def _in_subset(original: Json) -> Json:
+    """Only what OpenAPI has: one type, enums of strings, items for an array, and no phantom in `required`."""
+    merged = {
+        key: value for branch in _listed(original.get("allOf")) for key, value in _mapping(branch).items()
+    } | original
+    node = {key: value for key, value in merged.items() if key in _SUBSET}
+    types = _listed(node.get("type"))
+    branches = [branch for branch in _listed(node.pop("anyOf", None)) if isinstance(branch, dict)]
+    if "null" in types or any(branch.get("type") == "null" for branch in branches):
+        node["nullable"] = True
+    if types:
+        node["type"] = next((kind for kind in types if kind != "null"), "string")
+    if branches := [branch for branch in branches if branch.get("type") != "null"]:
+        node = branches[0] | node if len(branches) == 1 else node | {"anyOf": branches}
+    values = _listed(node.pop("enum", None)) or ([merged["const"]] if "const" in merged else [])
+    if values and all(isinstance(value, str) for value in values):
+        node |= {"type": "string", "enum": values}
+    elif values:
+        node["description"] = f"{node.get('description', '')} One of: {encode(values).decode()}".lstrip()
+    if node.get("type") == "array" and not _mapping(node.get("items")):
+        node["items"] = {"type": "string"}
+    if "required" in node:
+        node["required"] = [name for name in _listed(node["required"]) if str(name) in _mapping(node.get("properties"))]
     return node
 
 

@@ -57,8 +57,10 @@ class Translation:
     def close(self) -> bytes:
         self._reply.close()
         reply = self._reply.reply
-        if isinstance(reply.ending, Failure) and not self._reply.has_output:
-            raise reply.ending.error
+        if isinstance(reply.ending, Failure):
+            if not self._writer or not self._reply.has_output:
+                raise reply.ending.error
+            self._writer.send(reply.ending)
         return self._writer.take() if self._writer else encode(self._client.write_reply(self._request, reply))
 
 

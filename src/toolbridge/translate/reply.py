@@ -23,8 +23,8 @@ from toolbridge.translate.request import Prepared
 class ReplyPath:
     """Takes an upstream's bytes, folds the events into `reply`, and passes them to `send` if the client streams.
 
-    Nothing is passed on before the first part. Until `has_output`, a failure stays in `reply.ending`, and the request
-    may be tried again with the same writer.
+    Nothing is passed on before the first part, so until `has_output` the request may be tried again with the same
+    writer. A failure is never passed on: it is left in `reply.ending`, for the caller to report or recover from.
     """
 
     def __init__(self, prepared: Prepared, send: Send | None, limit: int = sse.MAX_EVENT_BYTES) -> None:
@@ -96,9 +96,11 @@ class ReplyPath:
             if isinstance(event, Finish):
                 event = self._checked(event)
             self.reply.send(event)
+        if self._client is None or type(event) is Failure:
+            return
         if self.has_output:
-            self._client(event)  # type: ignore[misc]  # there is output only where there is a client
-        elif self._client and not isinstance(event, Failure):
+            self._client(event)
+        else:
             self._held.append(event)
             if isinstance(event, PartStart | Finish):
                 self.has_output = True

@@ -25,6 +25,11 @@ class Prepared(Struct):
     crossing: Crossing
     secrets: dict[str, str]  # by stand-in
 
+    @property
+    def tools_delivered(self) -> int:
+        is_dropped = "tools" in self.target.quirks.drop_fields
+        return 0 if is_dropped else len(self.repaired.request.tools)
+
 
 def prepare(request: Request, target: Target, notes: Notes) -> Prepared:
     protocol, quirks = target.protocol, target.quirks

@@ -5,7 +5,7 @@ from typing import Any
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import FinishReason
 from toolbridge.conversation.parts import Reasoning, Seal, Text, ToolCall
-from toolbridge.jsontext import Json, dumps, is_object
+from toolbridge.jsontext import Json, dumps, is_object, unnamed
 from toolbridge.protocols import openai
 from toolbridge.protocols.assembler import Assembler, Draft
 from toolbridge.protocols.chat.read_request import NAME
@@ -29,12 +29,6 @@ _DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "reasoning", "reaso
 _CALL_FIELDS = {"index", "id", "type", "function", "custom", "extra_content"}
 
 
-def _rest(fields: Json, known: set[str]) -> Json:
-    if fields.keys() <= known:
-        return {}
-    return {name: value for name, value in fields.items() if value is not None and name not in known}
-
-
 class ChatReader(ReplyReader):
     def __init__(self, out: Assembler) -> None:
         super().__init__(out)
@@ -53,7 +47,7 @@ class ChatReader(ReplyReader):
 
     def event(self, payload: Json) -> None:
         out = self.out
-        if "error" in payload and payload["error"]:
+        if payload.get("error"):
             out.fail(error_from(payload))
             return
         choices = payload.get("choices")
@@ -76,11 +70,11 @@ class ChatReader(ReplyReader):
         message = choice["message"]
         if usage := body.get("usage"):
             self.out.usage = openai.read_usage(usage, "prompt_tokens", "completion_tokens")
-        self.out.start(_rest(body, _BODY_FIELDS))
+        self.out.start(unnamed(body, _BODY_FIELDS))
         calls = [call | {"index": at} for at, call in enumerate(message.get("tool_calls") or ())]
         self._delta(message | {"tool_calls": calls})
         self._ending(choice)
-        self._finish({"choice": _rest(choice, _CHOICE_FIELDS), "delta": _rest(message, _DELTA_FIELDS)})
+        self._finish({"choice": unnamed(choice, _CHOICE_FIELDS), "delta": unnamed(message, _DELTA_FIELDS)})
 
     def close(self, *, said_done: bool) -> None:
         if self._reason is not None or said_done:
@@ -89,7 +83,7 @@ class ChatReader(ReplyReader):
     def _pass_on(self, chunk: Json, choice: Json, delta: Json) -> None:
         if not self.out.started:
             self.out.start({name: chunk[name] for name in SAME_IN_EVERY_CHUNK if chunk.get(name)})
-        rest = (_rest(chunk, _CHUNK_FIELDS), _rest(choice, _CHOICE_FIELDS), _rest(delta, _DELTA_FIELDS))
+        rest = (unnamed(chunk, _CHUNK_FIELDS), unnamed(choice, _CHOICE_FIELDS), unnamed(delta, _DELTA_FIELDS))
         if any(rest):
             self.out.unknown({"chunk": rest[0], "choice": rest[1], "delta": rest[2]})
 
@@ -218,7 +212,7 @@ class ChatReader(ReplyReader):
             self.out.end(self._calls[-1])
         if extra_content := delta.get("extra_content"):
             self.out.put(Reasoning("", Seal(NAME, dumps(extra_content), "extra_content")))
-        call.extras = _rest(delta, _CALL_FIELDS) or None
+        call.extras = unnamed(delta, _CALL_FIELDS) or None
         self._calls.append(self.out.open(call))
         return self._calls[-1]
 

@@ -223,7 +223,7 @@ def _part(content: _Content, path: str) -> Part:
             media.detail = detail or ""
         case _Content(type="file", file={"file_data": str(data), **rest}):
             media = Media.from_url(data, "application/pdf") if ":" in data[:8] else Media("application/pdf", data)
-            media.filename = rest.get("filename") or ""
+            media.filename = str(rest.get("filename") or "")
         case _Content(type="input_audio", input_audio={"data": data, "format": sound}):
             media = Media(f"audio/{sound}", data)
         case _:

@@ -18,6 +18,7 @@ PROTOCOL = Protocol(
     key_header="x-api-key",
     headers={"anthropic-version": "2023-06-01"},
     beta_header="anthropic-beta",
+    models_path="/models?limit=1000",
     counting=Counting(lambda model: "/messages/count_tokens", counting_body, "input_tokens"),
     quirks={
         "result_images": True,

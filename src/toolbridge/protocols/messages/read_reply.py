@@ -2,7 +2,7 @@
 
 from toolbridge.conversation.events import FinishReason, Usage
 from toolbridge.conversation.parts import Native, Part, Reasoning, Seal, Text, ToolCall
-from toolbridge.jsontext import Json, decode, dumps, is_object
+from toolbridge.jsontext import Json, decode, dumps, is_object, unnamed
 from toolbridge.protocols.assembler import Assembler, Draft
 from toolbridge.protocols.errors import error_from
 from toolbridge.protocols.messages.read_request import NAME
@@ -44,7 +44,7 @@ class MessagesReader(ReplyReader):
                 self._count(payload.get("usage"))
                 if payload["delta"].get("stop_reason") or self._ending is None:
                     self._ending = payload["delta"]
-                self._ending_extras |= _rest(payload, {"type", "delta", "usage"})
+                self._ending_extras |= unnamed(payload, {"type", "delta", "usage"})
             case "message_stop":
                 self._finish()
             case "ping":
@@ -68,7 +68,7 @@ class MessagesReader(ReplyReader):
 
     def _start(self, message: Json) -> None:
         self._count(message.get("usage"))
-        self.out.start(_rest(message, _MESSAGE_FIELDS))
+        self.out.start(unnamed(message, _MESSAGE_FIELDS))
 
     def _count(self, usage: Json | None) -> None:
         if not usage:
@@ -77,11 +77,11 @@ class MessagesReader(ReplyReader):
         self._usage |= {name: value for name, value in usage.items() if value}
         fresh, read, written, output = (int(self._usage.get(name, 0)) for name in _COUNTS)
         reasoning = int(self._usage.get("output_tokens_details", {}).get("thinking_tokens") or 0)
-        self.out.usage = Usage(fresh, read, written, output, reasoning, extras=_rest(self._usage, set(_COUNTS)))
+        self.out.usage = Usage(fresh, read, written, output, reasoning, extras=unnamed(self._usage, set(_COUNTS)))
 
     def _begin(self, index: int, block: Json) -> None:
         self._end(index)
-        extras = _rest(block, _BLOCK_FIELDS) or None
+        extras = unnamed(block, _BLOCK_FIELDS) or None
         part: Part
         match block["type"]:
             case "text":
@@ -130,9 +130,5 @@ class MessagesReader(ReplyReader):
         for index in list(self._drafts):
             self._end(index)
         ending = self._ending or {}
-        extras = {"delta": _rest(ending, {"stop_sequence"}), "event": self._ending_extras}
+        extras = {"delta": unnamed(ending, {"stop_sequence"}), "event": self._ending_extras}
         self.out.finish(_REASONS.get(ending.get("stop_reason") or "", "stop"), ending.get("stop_sequence"), extras)
-
-
-def _rest(fields: Json, known: set[str]) -> Json:
-    return {name: value for name, value in fields.items() if name not in known and value is not None}

@@ -7,6 +7,8 @@ from toolbridge.protocols.responses.read_request import NAME, read_request
 from toolbridge.protocols.responses.write_reply import ResponsesWriter, write_reply
 from toolbridge.protocols.responses.write_request import write_request
 
+__all__ = ["NAME", "PROTOCOL", "write_reply"]
+
 PROTOCOL = Protocol(
     name=NAME,
     read_request=read_request,
@@ -17,6 +19,7 @@ PROTOCOL = Protocol(
     reply_reader=ResponsesReader,
     path=lambda model, stream: "/responses",
     beta_header="openai-beta",
+    feature_headers=("x-codex-beta-features", "x-openai-internal-codex-responses-lite"),
     quirks={
         "freeform_tools": True,
         "freeform_history": True,

@@ -2,7 +2,7 @@
 
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.parts import Native, Reasoning, Seal, Text, ToolCall
-from toolbridge.jsontext import Json, dumps
+from toolbridge.jsontext import Json, dumps, unnamed
 from toolbridge.protocols import openai
 from toolbridge.protocols.assembler import Assembler, Draft
 from toolbridge.protocols.errors import error_from
@@ -142,7 +142,7 @@ class ResponsesReader(ReplyReader):
         self._items.append(item)
         self._known |= {key: item for key in (fields.get("id"), fields.get("call_id"), index) if key not in (None, "")}
         if item.kind == "message":
-            item.extras = _rest(fields, _ITEM_FIELDS)
+            item.extras = unnamed(fields, _ITEM_FIELDS)
         elif item.kind == "reasoning":
             item.drafts[0] = self.out.open(Reasoning("", Seal(NAME, "", "summary")))
         else:
@@ -188,7 +188,7 @@ class ResponsesReader(ReplyReader):
         item.done = True
         out = self.out
         if item.kind == "message":
-            item.extras = _rest(fields, _ITEM_FIELDS)
+            item.extras = unnamed(fields, _ITEM_FIELDS)
             self._complete_message(item, fields.get("content") or ())
             return
         draft = item.drafts[0]
@@ -198,7 +198,7 @@ class ResponsesReader(ReplyReader):
             form = part.seal.kind if draft.pieces else "content" if fields.get("content") else "summary"
             part.seal = Seal(NAME, fields.get("encrypted_content") or "", form)
             part.extras = {name: fields[name] for name in ("id", "summary", "content") if fields.get(name)}
-            part.extras |= _rest(fields, _ITEM_FIELDS)
+            part.extras |= unnamed(fields, _ITEM_FIELDS)
             out.complete(draft, reasoning_text({form: fields.get(form)}))
         elif isinstance(part, ToolCall):
             whole = _call(fields)
@@ -216,7 +216,7 @@ class ResponsesReader(ReplyReader):
         for at, entry in enumerate(content):
             draft = self._draft(item, at, refusal=entry.get("type") == "refusal")
             self.out.complete(draft, entry.get("text") or entry.get("refusal") or "")
-            extras = _rest(entry, {"type", "text", "refusal"}) | ({"message": item.extras} if item.extras else {})
+            extras = unnamed(entry, {"type", "text", "refusal"}) | ({"message": item.extras} if item.extras else {})
             draft.part.extras = extras or None
         for draft in item.drafts.values():
             self.out.end(draft)
@@ -224,7 +224,7 @@ class ResponsesReader(ReplyReader):
 
 def _call(fields: Json) -> ToolCall | None:
     call_id, namespace = str(fields.get("call_id") or ""), str(fields.get("namespace") or "")
-    name, extras = str(fields.get("name") or ""), _rest(fields, _CALL_FIELDS) or None
+    name, extras = str(fields.get("name") or ""), unnamed(fields, _CALL_FIELDS) or None
     match fields["type"]:
         case "function_call":
             return ToolCall(call_id, name, "", "function", namespace, extras)
@@ -233,7 +233,3 @@ def _call(fields: Json) -> ToolCall | None:
         case "tool_search_call" if fields.get("execution") == "client":
             return ToolCall(call_id, TOOL_SEARCH, "", "search", namespace, extras)
     return None
-
-
-def _rest(fields: Json, known: set[str]) -> Json:
-    return {name: value for name, value in fields.items() if name not in known and value is not None and value != []}

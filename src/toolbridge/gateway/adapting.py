@@ -1,0 +1,67 @@
+"""Adapting one request to an upstream's refusals. What it learns is kept only once the upstream has taken it."""
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.request import Request
+from toolbridge.gateway.caller import Caller
+from toolbridge.gateway.upstream import Upstream, described
+from toolbridge.quirks import Overrides, merge
+from toolbridge.quirks.refusals import Refusal, remedies, with_likely_cause
+from toolbridge.translate.request import Prepared, prepare
+from toolbridge.translate.target import Target
+
+_MAX_MENDS = 12
+
+
+class Adaptation:
+    def __init__(self, request: Request, caller: Caller, upstream: Upstream, target: Target) -> None:
+        self._request = request
+        self._caller = caller
+        self._upstream = upstream
+        self._target = target
+        self._lasting: Overrides = {}
+        self._for_now: Overrides = {}
+        self._refused_seals: list[str] = []
+        self._mends = 0
+
+    def prepared(self) -> Prepared:
+        """The request as it now stands. A reply changes what it is given, so each attempt needs its own."""
+        return prepare(self._request, self._target, Notes())
+
+    def passed_headers(self, prepared: Prepared) -> dict[str, str]:
+        """The client's headers that belong with the fields that it sent."""
+        if not prepared.crossing.native:
+            return {}
+        protocol, dropped, sent = prepared.target.protocol, prepared.target.quirks.drop_betas, self._caller.headers
+        names = protocol.feature_headers if prepared.crossing.native_features else ()
+        headers = {name: sent[name] for name in names if name in sent}
+        betas = [beta.strip() for beta in sent.get(protocol.beta_header, "").split(",")]
+        if "*" not in dropped and (kept := [beta for beta in betas if beta and beta not in dropped]):
+            headers[protocol.beta_header] = ",".join(kept)
+        return {name: value for name, value in headers.items() if value.isascii() and value.isprintable()}
+
+    def mend(self, error: ApiError, refused: Prepared, notes: Notes) -> bool:
+        """Whether the request was changed in a way that may get it accepted."""
+        if self._mends == _MAX_MENDS or not (
+            error.kind in ("invalid_request", "context_overflow", "not_found") or error.status == 500
+        ):
+            return False
+        refusal = Refusal(error, refused.repaired.request, refused.fields, refused.target.quirks)
+        for remedy in remedies(refusal):
+            lasting = merge(self._lasting, remedy.quirks if remedy.lasting else {})
+            for_now = merge(self._for_now, {} if remedy.lasting else remedy.quirks)
+            seals = self._refused_seals + (refused.crossing.seals if remedy.strips_seals else [])
+            target = self._upstream.trying(self._target, merge(lasting, for_now), seals)
+            mended = prepare(self._request, target, Notes())
+            if (mended.body, self.passed_headers(mended)) != (refused.body, self.passed_headers(refused)):
+                self._target, self._lasting, self._for_now, self._refused_seals = target, lasting, for_now, seals
+                self._mends += 1
+                change = described(remedy.quirks) or "its reasoning state left out"
+                notes.repair("refusal_mended", f"the upstream refused the request, which was sent again with {change}")
+                return True
+        error.message = with_likely_cause(refusal)
+        return False
+
+    def succeeded(self, given_away: Overrides) -> None:
+        if self._mends or given_away:
+            self._upstream.learn(merge(self._lasting, given_away), self._refused_seals)

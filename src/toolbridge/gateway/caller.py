@@ -1,0 +1,50 @@
+"""Who is asking: the key, the agent, its role, and the conversation."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from toolbridge.conversation.ids import stable_id
+from toolbridge.conversation.parts import Text
+from toolbridge.conversation.request import Request
+from toolbridge.store.records import ClientKey
+
+# What each agent's `originator` or `user-agent` holds.
+_AGENTS = {"codex": "codex", "claude-cli": "claude", "opencode": "opencode", "geminicli": "gemini", "hermes": "hermes"}
+# The narrowest first: a subagent has a thread of its own within its parent's session.
+_SESSION_HEADERS = ("thread-id", "x-claude-code-agent-id", "x-claude-code-session-id", "x-session-id", "session-id")
+
+
+class Caller(Struct):
+    key: ClientKey
+    agent: str
+    role: str = ""
+    headers: Mapping[str, str] = {}
+
+    def conversation(self, request: Request) -> str:
+        """A name that all requests of a conversation share: from the client's own, else from how it began."""
+        name = next(filter(None, map(self.headers.get, _SESSION_HEADERS)), request.session) or _opening(request)
+        return stable_id(f"{self.key.name} {self.agent} {self.role} {name}".encode(errors="replace"))
+
+
+def identify(key: ClientKey, headers: Mapping[str, str], launched_agent: str = "") -> Caller:
+    label = f"{headers.get('originator', '')} {headers.get('user-agent', '')}".lower()
+    agent = launched_agent or next((name for mark, name in _AGENTS.items() if mark in label), key.name)
+    kind = headers.get("x-claude-code-request-class")
+    role = ""
+    if kind == "auxiliary" or '"thread_title"' in headers.get("x-codex-turn-metadata", ""):
+        role = "auxiliary"
+    elif kind == "subagent" or "x-openai-subagent" in headers or "x-claude-code-agent-id" in headers:
+        role = "subagent"
+    return Caller(key, agent, role, headers)
+
+
+def _opening(request: Request) -> str:
+    """All that the user said before the first reply: agents put the same boilerplate ahead of the task."""
+    said = []
+    for message in request.messages:
+        if message.role == "assistant":
+            break
+        if message.role == "user":
+            said += [part.text for part in message.parts if isinstance(part, Text)]
+    return "".join(said)

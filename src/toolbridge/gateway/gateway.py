@@ -1,0 +1,88 @@
+"""All that exchanges share: the settings in force, the upstreams, the connections and the store."""
+
+import time
+from collections import deque
+from fnmatch import fnmatchcase
+
+from toolbridge.config.settings import Config, Model
+from toolbridge.conversation.errors import ApiError
+from toolbridge.firewall.redact import Redactor
+from toolbridge.gateway.metrics import Metrics
+from toolbridge.gateway.slots import Slots
+from toolbridge.gateway.upstream import Upstream
+from toolbridge.gateway.vision import Vision
+from toolbridge.store.facade import Store
+from toolbridge.store.records import Call, ClientKey
+from toolbridge.upstream.client import Client
+from toolbridge.upstream.targets import credentials_of
+
+
+class Gateway:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.client = Client()
+        self.store = Store(config)
+        self.vision = Vision(self.store)
+        self.metrics = Metrics()
+        self.active: dict[str, Call] = {}  # the calls under way, by id
+        self.is_stopping = False
+        self._upstreams: dict[str, Upstream] = {}
+        self._slots: dict[tuple[str, str], Slots] = {}
+        self._recent_requests: dict[str, deque[float]] = {}
+        self._redactor: Redactor | None = None
+
+    def configure(self, config: Config) -> None:
+        """Take new settings. Calls under way keep the old ones, and an unchanged model keeps what it learnt."""
+        self.config, self._redactor = config, None
+        self.store.configure(config)
+        for name, upstream in list(self._upstreams.items()):
+            if name in config.models and upstream.is_set_up_as(config.models[name], config.secrets):
+                upstream.slots = self._slots_of(upstream.model)
+            else:
+                del self._upstreams[name]
+
+    async def close(self) -> None:
+        await self.client.close()
+        await self.store.close()
+
+    def upstream(self, model: Model) -> Upstream:
+        if model.name not in self._upstreams:
+            self._upstreams[model.name] = Upstream(model, self.config.secrets, self._slots_of(model))
+        return self._upstreams[model.name]
+
+    def admit(self, key: ClientKey) -> None:
+        """Count a request against its key's rate."""
+        if self.is_stopping:  # it came on a connection that was already open
+            raise ApiError("overloaded", "The gateway is stopping.", retry_after=1)
+        if key.requests_per_minute is None:
+            return
+        now, recent = time.monotonic(), self._recent_requests.setdefault(key.name, deque())
+        while recent and recent[0] <= now - 60:
+            recent.popleft()
+        if len(recent) >= key.requests_per_minute:
+            message = f'The key "{key.name}" may make {key.requests_per_minute} requests a minute.'
+            raise ApiError("rate_limit", message, retry_after=round(recent[0] + 60 - now, 1) if recent else 60)
+        recent.append(now)
+
+    def without_secrets(self, error: ApiError) -> ApiError:
+        """Upstreams repeat the key that they refuse."""
+        if self._redactor is None:
+            config = self.config
+            providers = (*config.providers.values(), *config.models.values())
+            credentials = {value for provider in providers for value in credentials_of(provider, config.secrets)}
+            self._redactor = Redactor([config.secrets.owner_key, *credentials])
+        return error.reworded(self._redactor.text(error.message))
+
+    def _slots_of(self, model: Model) -> Slots | None:
+        """A provider's models share its slots; one that sets a limit of its own has its own."""
+        if model.max_concurrency is None:
+            return None
+        provider = self.config.providers.get(model.provider)
+        shares = provider is not None and provider.max_concurrency == model.max_concurrency
+        slots = self._slots.setdefault((model.provider, "" if shares else model.name), Slots(model.max_concurrency))
+        slots.resize(model.max_concurrency)
+        return slots
+
+
+def may_use(key: ClientKey, model: str) -> bool:
+    return not key.models or any(model == glob or fnmatchcase(model, glob) for glob in key.models)

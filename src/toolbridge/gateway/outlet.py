@@ -1,0 +1,53 @@
+"""A client's stream. It opens late, so that an early failure can still have its own status, and is never silent."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from toolbridge.protocols.protocol import StreamWriter
+
+KEEP_ALIVE_SECONDS = 5.0
+Write = Callable[[bytes], Awaitable[None]]
+
+
+class Outlet:
+    def __init__(self, writer: StreamWriter, open_stream: Callable[[], Awaitable[Write]], kept: list[bytes] | None):
+        self.writer = writer
+        self._open_stream = open_stream
+        self._kept = kept
+        self._write: Write | None = None
+        self._is_busy = False  # something was written since the timer last fired, or is being written
+        self._beat: asyncio.Task[None] | None = None
+        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._tick)
+
+    @property
+    def is_open(self) -> bool:
+        return self._write is not None
+
+    async def flush(self) -> None:
+        """Write what the writer has. This waits for a slow client, and so slows the upstream."""
+        if self.writer.output:
+            data = self.writer.take()
+            if self._kept is not None:
+                self._kept.append(data)
+            self._is_busy = True
+            if self._write is None:
+                self._write = await self._open_stream()
+            await self._write(data)
+
+    def stop_keep_alives(self) -> None:
+        self._timer.cancel()
+        if self._beat:
+            self._beat.cancel()
+
+    def _tick(self) -> None:
+        if not self._is_busy and (self._beat is None or self._beat.done()):
+            self._beat = asyncio.create_task(self._keep_alive())
+        self._is_busy = False
+        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._tick)
+
+    async def _keep_alive(self) -> None:
+        self.writer.keep_alive()
+        with suppress(ConnectionError):  # the exchange is being cancelled for it
+            await self.flush()
+        self._is_busy = False

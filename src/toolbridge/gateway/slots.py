@@ -1,0 +1,49 @@
+"""A provider's limit on requests at once, with a queue that is fair between keys."""
+
+import asyncio
+from collections import Counter, deque
+
+from toolbridge.conversation.errors import ApiError
+
+
+class Slots:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._running: Counter[str] = Counter()
+        self._queues: dict[str, deque[asyncio.Future[None]]] = {}  # in the order of whose turn it is
+
+    def resize(self, limit: int) -> None:
+        self._limit = limit
+        self._admit()
+
+    async def acquire(self, key: str, timeout: float) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        self._queues.setdefault(key, deque()).append(turn)
+        self._admit()
+        try:
+            async with asyncio.timeout(timeout):
+                await turn
+        except BaseException as error:
+            if not turn.cancelled():
+                self.release(key)  # its turn came at the very moment that it gave up
+            elif turn in (queue := self._queues.get(key, deque())):
+                queue.remove(turn)
+            if isinstance(error, TimeoutError):
+                message = f"All {self._limit} of the provider's slots stayed busy for {timeout:g} s (queue_timeout)."
+                raise ApiError("overloaded", message, code="queue_timeout") from None
+            raise
+
+    def release(self, key: str) -> None:
+        self._running -= Counter([key])
+        self._admit()
+
+    def _admit(self) -> None:
+        """The key with the fewest requests running goes next, and keys with as many take turns."""
+        while self._queues and self._running.total() < self._limit:
+            key = min(self._queues, key=self._running.__getitem__)
+            queue = self._queues.pop(key)
+            if queue and not (turn := queue.popleft()).cancelled():
+                self._running[key] += 1
+                turn.set_result(None)
+            if queue:
+                self._queues[key] = queue

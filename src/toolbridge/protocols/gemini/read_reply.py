@@ -1,0 +1,97 @@
+"""A Gemini reply, read into events. A whole reply has the form of one chunk of a stream."""
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.events import FinishReason, Usage
+from toolbridge.conversation.parts import Native, Reasoning, Seal, Text, ToolCall
+from toolbridge.jsontext import Json, dumps, unnamed
+from toolbridge.protocols.assembler import Assembler, Draft
+from toolbridge.protocols.errors import error_from
+from toolbridge.protocols.gemini.read_request import NAME
+from toolbridge.protocols.protocol import ReplyReader
+
+# Any other reason, such as MALFORMED_FUNCTION_CALL, is a failure that is delivered as a finish.
+_REASONS: dict[str, FinishReason] = {
+    "STOP": "stop",
+    "MAX_TOKENS": "length",
+    **dict.fromkeys(("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "filtered"),
+    **dict.fromkeys(("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"), "filtered"),
+}
+_CHUNK_FIELDS = {"candidates", "usageMetadata", "modelVersion", "responseId"}
+_CANDIDATE_FIELDS = {"content", "index"}
+_PART_FIELDS = {"text", "thought", "thoughtSignature", "functionCall"}
+_COUNTS = (
+    *("promptTokenCount", "toolUsePromptTokenCount", "cachedContentTokenCount"),
+    *("candidatesTokenCount", "thoughtsTokenCount"),
+)
+
+
+class GeminiReader(ReplyReader):
+    def __init__(self, out: Assembler) -> None:
+        super().__init__(out)
+        self._prose: Draft | None = None
+        self._text_signature = ""  # it may come on any piece of a text, and follows the whole
+        self._reason: FinishReason | None = None
+        self._extras: Json = {"chunk": {}, "candidate": {}}
+
+    def event(self, payload: Json) -> None:
+        if payload.get("error"):
+            self.out.fail(error_from(payload))
+            return
+        candidate = (payload.get("candidates") or [{}])[0]
+        for part in (candidate.get("content") or {}).get("parts") or ():
+            self._part(part)
+        if self.out.native:
+            self._extras["chunk"] |= unnamed(payload, _CHUNK_FIELDS)
+            self._extras["candidate"] |= unnamed(candidate, _CANDIDATE_FIELDS)
+        if usage := payload.get("usageMetadata"):
+            prompt, of_tools, cached, answer, thoughts = (int(usage.get(name) or 0) for name in _COUNTS)
+            rest = unnamed(usage, {*_COUNTS, "totalTokenCount"})
+            self.out.usage = Usage(
+                max(prompt + of_tools - cached, 0), cached, 0, answer + thoughts, thoughts, extras=rest
+            )
+        if "promptFeedback" in payload and payload["promptFeedback"].get("blockReason"):
+            self._reason = "filtered"
+        if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
+            self._reason = _REASONS.get(reason)
+            if self._reason is None:
+                said = f"The model's reply failed with {reason}. {candidate.get('finishMessage') or ''}"
+                self.out.fail(ApiError("server", said.strip()[:1000], code="empty_reply"))
+
+    def whole(self, body: Json) -> None:
+        self.event(body)
+        self.close(said_done=False)
+
+    def close(self, *, said_done: bool) -> None:
+        if self._reason:
+            self._end_prose()
+            self.out.finish(self._reason, None, self._extras)
+
+    def _part(self, part: Json) -> None:
+        out, signature = self.out, part.get("thoughtSignature") or ""
+        if call := part.get("functionCall"):
+            self._end_prose(Seal(NAME, signature, "call") if signature else None)
+            head = ToolCall(str(call.get("id") or ""), str(call["name"]), extras=unnamed(part, _PART_FIELDS) or None)
+            out.put(head, dumps(call.get("args") or {}))
+            return
+        if text := part.get("text"):
+            is_thought = bool(part.get("thought"))
+            if self._prose is None or isinstance(self._prose.part, Reasoning) != is_thought:
+                self._end_prose()
+                self._prose = out.open(Reasoning("", Seal(NAME)) if is_thought else Text(""))
+            out.add(self._prose, text)
+        elif rest := unnamed(part, _PART_FIELDS):
+            self._end_prose()
+            out.put(Native(next(iter(rest)), rest))
+        self._text_signature = signature or self._text_signature
+
+    def _end_prose(self, of_call: Seal | None = None) -> None:
+        """The thoughts that lead up to a signature carry it; else a part of its own does."""
+        of_text = Seal(NAME, self._text_signature, "text") if self._text_signature else None
+        seals = [seal for seal in (of_text, of_call) if seal]
+        if draft := self._prose:
+            if isinstance(draft.part, Reasoning) and seals:
+                draft.part.seal = seals.pop(0)
+            self.out.end(draft)
+        for seal in seals:
+            self.out.put(Reasoning("", seal))
+        self._prose, self._text_signature = None, ""

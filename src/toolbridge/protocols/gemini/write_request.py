@@ -1,0 +1,123 @@
+"""A repaired request, written as Gemini's."""
+
+import mimetypes
+
+from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult, text_of
+from toolbridge.conversation.request import Request, Thinking, Tool, ToolChoice
+from toolbridge.jsontext import Json, as_object, present
+from toolbridge.protocols.gemini.read_request import NAME, NO_SIGNATURE
+from toolbridge.quirks import Quirks
+
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY", "tool": "ANY"}
+
+
+def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
+    body = dict(request.extras)
+    settings = body.get("generationConfig", {}) | present(
+        {
+            "maxOutputTokens": request.max_tokens,
+            "temperature": request.temperature,
+            "topP": request.top_p,
+            "topK": request.top_k,
+            "seed": request.seed,
+            "stopSequences": request.stop or None,
+            "thinkingConfig": _thinking(request.thinking, quirks) or None if request.thinking else None,
+        }
+    )
+    if output := request.output_format:
+        settings |= present({"responseMimeType": "application/json", "responseJsonSchema": output.schema or None})
+    body |= present({"generationConfig": settings or None})
+    functions = (
+        [{"functionDeclarations": [_declaration(tool, quirks) for tool in request.tools]}] if request.tools else []
+    )
+    if tools := functions + [hosted.extras or {"googleSearch": {}} for hosted in request.hosted_tools]:
+        body["tools"] = tools
+    if functions and request.tool_choice and request.tool_choice.mode in _MODES:
+        body["toolConfig"] = body.get("toolConfig", {}) | {"functionCallingConfig": _calling(request.tool_choice)}
+    if functions and request.parallel_calls is False:
+        notes.loss("field_dropped", f"`parallel_tool_calls` has no form in {NAME}")
+    system: list[Json] = []
+    contents: list[Json] = []
+    names: dict[str, str] = {}  # of the calls, by id: a response must give its call's name
+    for message in request.messages:
+        if message.role == "assistant":
+            contents.append({"role": "model", "parts": _model_parts(message.parts, names, request.protocol == NAME)})
+            continue
+        # Some models refuse a turn that holds anything beside its responses.
+        results = [_response(part, names) for part in message.parts if type(part) is ToolResult]
+        rest = [written for part in message.parts if type(part) is not ToolResult and (written := _part(part))]
+        if message.role == "user":
+            contents += [{"role": "user", "parts": parts} for parts in (results, rest) if parts]
+        else:
+            system += rest
+    return body | present({"systemInstruction": {"parts": system} if system else None, "contents": contents})
+
+
+def _thinking(thinking: Thinking, quirks: Quirks) -> Json:
+    refused = {"adaptive": "thinkingBudget", "budget": "thinkingLevel"}.get(quirks.thinking)
+    if thinking.extras is not None and refused not in thinking.extras:
+        return thinking.extras
+    config: Json = {"includeThoughts": True} if thinking.visible and thinking.effort != "none" else {}
+    if thinking.level and (thinking.effort == "none" or thinking.budget is not None or quirks.thinking == "budget"):
+        return config | {"thinkingBudget": thinking.tokens}
+    return config | present({"thinkingLevel": thinking.level.upper() or None})
+
+
+def _declaration(tool: Tool, quirks: Quirks) -> Json:
+    written: Json = {"name": tool.name, "description": tool.description}
+    if tool.schema:
+        written["parameters" if quirks.schema_subset else "parametersJsonSchema"] = tool.schema
+    return written | tool.extras if tool.extras else written
+
+
+def _calling(choice: ToolChoice) -> Json:
+    return present(
+        {"mode": _MODES[choice.mode], "allowedFunctionNames": [choice.name] if choice.mode == "tool" else None}
+    )
+
+
+def _model_parts(parts: list[Part], names: dict[str, str], native: bool) -> list[Json]:
+    written: list[Json] = []
+    # The first call of a step must have a signature, and the calls beside it have none.
+    for_call, for_text = NO_SIGNATURE, ""
+    for part in parts:
+        if type(part) is ToolCall:
+            names[part.id] = part.name
+            call: Json = {"functionCall": {"id": part.id, "name": part.name, "args": as_object(part.arguments)}}
+            if for_call:
+                call["thoughtSignature"], for_call = for_call, ""
+            written.append(call | part.extras if part.extras else call)
+        elif type(part) is Reasoning:
+            if part.text and (part.seal or native):
+                written.append({"text": part.text, "thought": True})
+            if part.seal and part.seal.data:
+                for_call, for_text = (
+                    (part.seal.data, for_text) if part.seal.kind == "call" else (for_call, part.seal.data)
+                )
+        else:
+            written.append(_part(part))
+    if for_text and (signed := [part for part in written if "functionCall" not in part]):
+        signed[-1]["thoughtSignature"] = for_text
+    return written
+
+
+def _response(result: ToolResult, names: dict[str, str]) -> Json:
+    structured = next((part.extras for part in result.content if type(part) is Native), None)
+    value = {"error" if result.is_error else "output": text_of(result.content)} if structured is None else structured
+    response: Json = {"id": result.call_id, "name": names[result.call_id], "response": value}
+    if len(result.content) > 1 or (result.content and type(result.content[0]) is Media):
+        response |= present({"parts": [_part(part) for part in result.content if type(part) is Media] or None})
+    return {"functionResponse": response}
+
+
+def _part(part: Part) -> Json:
+    written: Json = {}
+    if isinstance(part, Text):
+        written = {"text": part.lazy}
+    elif isinstance(part, Media) and part.url:
+        guess = mimetypes.guess_type(part.url.partition("?")[0])[0] or "image/jpeg"
+        written = {"fileData": {"mimeType": guess if "*" in part.media_type else part.media_type, "fileUri": part.url}}
+    elif isinstance(part, Media):
+        written = {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+    return written | part.extras if part.extras else written

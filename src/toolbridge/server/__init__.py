@@ -1,0 +1,1 @@
+"""HTTP: who may ask, the endpoints, and the life of the process."""

@@ -1,0 +1,72 @@
+"""The list of models, in one body that each SDK and agent can read."""
+
+from toolbridge.config.settings import Model
+from toolbridge.jsontext import Json, present
+
+# A catalog entry replaces Codex's own system prompt. The launcher passes the installed Codex's; this one serves a
+# Codex that reads the catalog from a gateway on another machine.
+_CODEX_PROMPT = """\
+You are a coding agent, working in the user's repository from a terminal.
+
+- Carry the task through to its end before you reply. Ask only when you cannot go on without an answer.
+- Read the code before you change it, and follow its conventions and any AGENTS.md. Search with `rg`.
+- Edit files with the `apply_patch` tool. Keep changes to what the task needs, and mend causes, not symptoms.
+- Run the project's tests or build to check your work, and say so if you could not.
+- Leave alone changes that you did not make. Do not commit, delete data or run destructive commands unless asked.
+- End with a short account of what you changed and what is left, naming files by their paths.
+"""
+_CODEX_EFFORTS = {"low": "Quick", "medium": "Balanced", "high": "Thorough"}
+
+
+def model_list(models: list[Model]) -> Json:
+    return {
+        "object": "list",
+        "data": [model_entry(model) for model in models],
+        "has_more": False,
+        "first_id": models[0].name if models else None,
+        "last_id": models[-1].name if models else None,
+        "models": [codex_entry(model) for model in models],
+    }
+
+
+def model_entry(model: Model) -> Json:
+    """OpenAI's fields, Anthropic's, and the window under the name that Hermes reads."""
+    window, output = model.context_window, model.max_output_tokens
+    return {
+        "id": model.name,
+        "object": "model",
+        "created": 0,
+        "owned_by": model.provider,
+        "type": "model",
+        "display_name": model.name,
+        "created_at": "1970-01-01T00:00:00Z",
+        **present({"context_length": window, "max_input_tokens": window, "max_tokens": output}),
+    }
+
+
+def gemini_entry(model: Model) -> Json:
+    return {
+        "name": f"models/{model.name}",
+        "displayName": model.name,
+        "supportedGenerationMethods": ["generateContent", "countTokens"],
+        **present({"inputTokenLimit": model.context_window, "outputTokenLimit": model.max_output_tokens}),
+    }
+
+
+def codex_entry(model: Model, prompt: str = _CODEX_PROMPT) -> Json:
+    """Codex offers `apply_patch` to a model that it does not know only if a catalog says so."""
+    return {
+        "slug": model.name,
+        "display_name": model.name,
+        "supported_reasoning_levels": [{"effort": name, "description": text} for name, text in _CODEX_EFFORTS.items()],
+        "shell_type": "unified_exec",
+        "visibility": "list",
+        "supported_in_api": True,
+        "priority": 1,
+        "support_verbosity": False,
+        "truncation_policy": {"mode": "tokens", "limit": 10000},
+        "experimental_supported_tools": [],
+        "base_instructions": prompt,
+        "apply_patch_tool_type": "freeform",
+        **present({"context_window": model.context_window}),
+    }

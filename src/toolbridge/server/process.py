@@ -1,0 +1,44 @@
+"""What a long-running process asks of the operating system."""
+
+import gc
+import logging
+import os
+import socket
+import sys
+from contextlib import suppress
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        # A stream takes two sockets, and the usual soft limit is 1,024.
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (65536 if hard == resource.RLIM_INFINITY else hard, hard))
+    if sys.platform == "linux":
+        import ctypes
+
+        # glibc hands a history's buffers back to the kernel after each request, and faults them in again for the next.
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
+            mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    if "JOURNAL_STREAM" not in os.environ:  # the journal has its own times
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log = logging.getLogger("toolbridge")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
+def tell_systemd(state: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(state.encode(), address.replace("@", "\0", 1) if address[0] == "@" else address)

@@ -1,0 +1,151 @@
+"""Starting a gateway, following its config, and stopping it without losing a stream."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+from yarl import URL
+
+from toolbridge.config.errors import ConfigError
+from toolbridge.config.settings import Config
+from toolbridge.gateway.gateway import Gateway
+from toolbridge.server import process
+from toolbridge.server.app import App, Launch
+from toolbridge.upstream.endpoint import is_loopback, without_credentials
+
+log = logging.getLogger("toolbridge")
+# Under a launcher the terminal is the agent's, so nothing may be printed unless `serve` asks for it.
+_protocol_log = log.getChild("http")
+_protocol_log.setLevel(logging.CRITICAL)  # aiohttp logs a traceback for each malformed request line
+log.addHandler(logging.NullHandler())
+_POLL_SECONDS = 0.5
+_LAST_WRITES_SECONDS = 1
+
+
+@asynccontextmanager
+async def running(config: Config, *, agent: str = "", launch_key: str = "") -> AsyncIterator[str]:
+    """A gateway on a free loopback port, and its URL. `launch_key` allows model calls, made as `agent`."""
+    async with _listening(config, "127.0.0.1", 0, Launch(agent, launch_key)) as (_, _, url):
+        yield url
+
+
+def serve(config: Config, *, host: str, port: int, reload: Callable[[], Config], watch: list[Path]) -> None:
+    """Serve until SIGTERM or SIGINT, calling `reload` whenever a watched file changes."""
+    process.log_to_stderr()
+    process.tune()
+    if sys.platform == "win32":
+        asyncio.run(_serve(config, host, port, reload, watch))
+    else:
+        import uvloop
+
+        uvloop.run(_serve(config, host, port, reload, watch))
+
+
+@asynccontextmanager
+async def _listening(
+    config: Config, host: str, port: int, launch: Launch
+) -> AsyncIterator[tuple[Gateway, web.TCPSite, str]]:
+    gateway = Gateway(config)
+    server = web.Server(
+        App(gateway, host, launch).handle,
+        handler_cancellation=True,  # a client that hangs up ends its upstream request
+        keepalive_timeout=config.limits.header_seconds,  # aiohttp's one timer for a connection with no whole request
+        access_log=None,
+        logger=_protocol_log,
+    )
+    runner = web.ServerRunner(server, shutdown_timeout=_LAST_WRITES_SECONDS)
+    await runner.setup()
+    try:
+        site = web.TCPSite(runner, host, port, backlog=2048)
+        try:
+            await site.start()
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise ConfigError(f"Cannot listen on {host}:{port}: {reason}. Choose another --port or --host.") from None
+        yield gateway, site, str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+    finally:
+        await runner.cleanup()
+        await gateway.close()
+
+
+async def _serve(config: Config, host: str, port: int, reload: Callable[[], Config], watch: list[Path]) -> None:
+    _refuse_itself(config, host, port)
+    loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: loop.call_soon_threadsafe(signals.put_nowait, number))
+    stamps = _stamps(watch)
+    async with _listening(config, host, port, Launch()) as (gateway, site, url):
+        print(_banner(config, url), flush=True)
+        process.tell_systemd("READY=1")
+        following = asyncio.create_task(_follow(gateway, watch, stamps, reload, host, port))
+        await signals.get()
+        following.cancel()
+        process.tell_systemd("STOPPING=1")
+        await site.stop()
+        await _drain(gateway, signals)
+
+
+async def _drain(gateway: Gateway, signals: "asyncio.Queue[int]") -> None:
+    gateway.is_stopping = True
+    seconds, loop = gateway.config.limits.shutdown_seconds, asyncio.get_running_loop()
+    if gateway.active:
+        log.info("Stopping: %d calls have %g s to finish. Signal again to end them now.", len(gateway.active), seconds)
+    deadline = loop.time() + seconds
+    while gateway.active and signals.empty() and loop.time() < deadline:
+        await asyncio.sleep(0.05)
+
+
+async def _follow(
+    gateway: Gateway, watch: list[Path], stamps: object, reload: Callable[[], Config], host: str, port: int
+) -> None:
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        if stamps == (stamps := _stamps(watch)):
+            continue
+        try:
+            config = await asyncio.to_thread(reload)
+            _refuse_itself(config, host, port)
+        except (ConfigError, OSError) as error:
+            log.error("The new settings were not taken, and the last good ones stay. %s", error)
+            continue
+        gateway.configure(config)
+        log.info("The new settings are in force: %d models, %d routes.", len(config.models), len(config.routes))
+
+
+def _stamps(files: list[Path]) -> list[tuple[int, int, int] | None]:
+    def stamp(file: Path) -> tuple[int, int, int] | None:
+        try:
+            status = file.stat()
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size, status.st_ino
+
+    return [stamp(file) for file in files]
+
+
+def _refuse_itself(config: Config, host: str, port: int) -> None:
+    for model in config.models.values():
+        url = URL(model.base_url)
+        if url.port == port and (url.host == host or (is_loopback(url.host or "") and is_loopback(host))):
+            raise ConfigError(
+                f'The provider "{model.provider}" is this gateway itself ({without_credentials(url)}). '
+                "Give it the model server's URL, or serve on another --port."
+            )
+
+
+def _banner(config: Config, url: str) -> str:
+    names = list(config.models)
+    models = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    upstreams = ", ".join(dict.fromkeys(without_credentials(model.base_url) for model in config.models.values()))
+    return (
+        f"toolbridge is serving {url}/v1\n"
+        f"  models:    {models or 'none yet'}\n"
+        f"  upstreams: {upstreams or 'none yet'}\n"
+        "  key:       run `toolbridge key show`"
+    )

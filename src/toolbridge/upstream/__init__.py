@@ -1,0 +1,1 @@
+"""The HTTP client: reaching an upstream, and finding out what it serves."""

@@ -1,0 +1,125 @@
+"""Sending requests to upstreams over one pool of connections."""
+
+import math
+import time
+from email.utils import parsedate_to_datetime
+from typing import Self
+
+import aiohttp
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.conversation.ids import new_id
+from toolbridge.protocols.errors import read_error
+from toolbridge.upstream.endpoint import Endpoint, without_credentials
+
+_MAX_ERROR_BYTES = 2**16
+# Servers close an idle connection after as little as five seconds, and one that is closed as we reuse it fails.
+_IDLE_SECONDS = 4
+# Such a failure comes before any byte of an answer, and the request can be sent again at once.
+STALE = "connection_closed"
+
+
+class Client:
+    def __init__(self) -> None:
+        self.via = f"1.1 toolbridge-{new_id()[:8]}"  # lets a gateway see that it has called itself
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        # A compressing proxy would hold a stream back.
+        self._headers = {
+            "user-agent": "toolbridge",
+            "content-type": "application/json",
+            "accept-encoding": "identity",
+            "via": self.via,
+        }
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(
+        self, endpoint: Endpoint, path: str, headers: dict[str, str], body: bytes | None = None
+    ) -> aiohttp.ClientResponse:
+        """The answer, of whatever status, once its headers are in. The caller must close it."""
+        url, shown = endpoint.url(path)
+        try:
+            return await self._session.request(
+                "GET" if body is None else "POST",
+                url,
+                data=None if body is None else _Body(body),
+                headers=self._headers | headers,
+                allow_redirects=False,  # a key is for the host that it was set up for
+                proxy=endpoint.proxy,
+                ssl=endpoint.tls,
+                timeout=aiohttp.ClientTimeout(total=None, connect=endpoint.provider.connect_timeout),
+            )
+        except aiohttp.ConnectionTimeoutError:
+            seconds = endpoint.provider.connect_timeout
+            raise ApiError("timeout", f"No connection to {shown} within {seconds:g} s (connect_timeout).") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            reason = f"{error.certificate_error}. For a private authority, set ca_file."
+            raise ApiError("server", f"The certificate of {shown} is not trusted: {reason}") from None
+        except aiohttp.ClientConnectorError as error:
+            through = f" through the proxy {without_credentials(endpoint.proxy)}" if endpoint.proxy else ""
+            reason = error.os_error.strerror or type(error.os_error).__name__
+            raise ApiError("server", f"Cannot connect to {shown}{through}: {reason}.") from None
+        except aiohttp.ClientResponseError as error:  # its own text holds the URL, credentials and all
+            raise ApiError("server", f"No HTTP answer from {shown}: {error.status} {error.message[:200]}") from None
+        except (aiohttp.ClientError, OSError):
+            raise ApiError("server", f"{shown} closed the connection without an answer.", code=STALE) from None
+        except ValueError as error:
+            raise ApiError("server", f"The settings for {shown} do not make a valid request: {error}") from None
+
+
+class _Body(aiohttp.BytesPayload):
+    """aiohttp warns of a large body, which it cannot know that we have to hold in memory anyway."""
+
+    def __init__(self, body: bytes) -> None:
+        aiohttp.Payload.__init__(self, body, content_type="application/json")
+        self._size = len(body)
+
+
+async def read_body(response: aiohttp.ClientResponse, limit: int = _MAX_ERROR_BYTES) -> bytes:
+    """As much of a body as arrives, up to the limit."""
+    body = bytearray()
+    try:
+        while len(body) < limit and (chunk := await response.content.readany()):
+            body += chunk
+    except aiohttp.ClientError:
+        response.close()
+    return bytes(body[:limit])
+
+
+def error_of(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+    """What an answer other than 200 means."""
+    status, shown = response.status, without_credentials(response.url)
+    if status < 400:
+        moved = response.headers.get("location", "").partition("?")[0]
+        advice = f"It points to {moved}; if that is right, put it in base_url." if moved else "Check base_url."
+        return ApiError("not_found", f"{shown} answered {status}, not a reply. {advice}", status=502)
+    error = read_error(status, body, _retry_after(response))
+    if error.kind == "authentication":
+        error.message += f" (The upstream {shown} refused the provider's key.)"
+    elif error.kind not in ("invalid_request", "context_overflow") or status == 405:
+        error.message += f" (HTTP {status} from {shown})"
+    return error
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float | None:
+    milliseconds, value = response.headers.get("retry-after-ms"), response.headers.get("retry-after")
+    if not milliseconds and not value:
+        return None
+    try:
+        seconds = float(milliseconds) / 1000 if milliseconds else float(value or "")
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(value or "").timestamp() - time.time()
+        except ValueError:
+            return None
+    return max(seconds, 0) if math.isfinite(seconds) else None
