@@ -96,6 +96,12 @@ def test_with_no_tools_only_reasoning_is_lifted():
     assert ("markup_not_lifted", "no tools were offered") in outcome.notes
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_an_unoffered_call_after_a_lifted_one_stays_byte_for_byte(dialect):
+    text = leak(dialect, "other", body="some text")
+    assert lift(CALL + text).parts[1:] == [Text(text)]
+
+
 def test_a_call_inside_an_unoffered_call_stays_text():
     text = leak("glm", "other", body=leak("invoke", "shell", cmd="ls"))
     assert lift(text).parts == [Text(text)]

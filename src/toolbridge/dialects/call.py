@@ -36,7 +36,7 @@ class Call:
 
     @property
     def is_live(self) -> bool:
-        return self._state == "live"
+        return self.is_open and self._state == "live"
 
     def starts_here(self) -> None:
         """What was read so far only frames the call, and is not compared with tool results."""
