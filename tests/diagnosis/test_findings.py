@@ -44,7 +44,14 @@ def test_a_healthy_run_has_no_findings(default_gateway, upstream, api, model):
     assert findings(default_gateway) == {}
 
 
-def test_tools_that_were_not_delivered(default_gateway, upstream):
+def test_tools_that_a_setting_removed(gateway, upstream):
+    started = gateway('[models.bare-chat]\nprovider = "chat"\nremove_fields = ["tools"]\n')
+    upstream.will(Reply(Text("I have no tools.")))
+    started.agent("responses", "bare-chat", tools=TOOLS).say("go").turn()
+    assert "0 of the 1" in findings(started)["tools_not_delivered"]
+
+
+def test_a_hosted_tool_that_the_upstream_lacks(default_gateway, upstream):
     upstream.will(Reply(Text("I cannot search.")))
     default_gateway.post("responses", plain("responses", "chat", tools=[{"type": "web_search"}])).read()
     assert "web_search" in findings(default_gateway)["tools_not_delivered"]

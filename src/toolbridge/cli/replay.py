@@ -24,7 +24,7 @@ def resend(config: Config, call: Call, request: bytes, model: str) -> bytes:
     # Without routes, the model that is named is the one that answers.
     status, reply = asyncio.run(_post(replace(config, routes={}), call, _naming(model, request), model))
     if status >= 400:
-        raise ApiError("server", f"The replay failed with status {status}: {reply.decode(errors='replace')}")
+        raise ApiError("server", f"The replay failed with status {status}: {decode(reply)['error']['message']}")
     if isinstance(ending := read_reply(call.protocol, reply).ending, Failure):
         raise ending.error
     return reply

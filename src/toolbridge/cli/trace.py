@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(name="trace", help="See what each call did, and why an agent stalled.", no_args_is_help=True)
 
-Id = Annotated[str, typer.Argument(metavar="[ID]", help="A call's id, the start of it, or 'last'.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A call's id, the start of it, or 'last'.")]
 FailedFilter = Annotated[bool, typer.Option("--failed", help="Only the calls that failed.")]
 _POLL_SECONDS = 0.3
 

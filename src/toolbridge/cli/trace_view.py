@@ -64,9 +64,8 @@ def print_call(exchange: "Exchange", findings: list[Finding]) -> None:
     if call.notes:
         _heading("\nRepairs and losses")
         for note in call.notes:
-            say(
-                f"  {note.kind:<7}  {excerpt(note.detail, 1000)}" + (f" ({note.count} times)" if note.count > 1 else "")
-            )
+            times = f" ({note.count} times)" if note.count > 1 else ""
+            say(f"  {note.kind:<7}  {note.code.replace('_', ' ')}: {excerpt(note.detail, 1000)}{times}")
     if (request := exchange.client_request) and request.messages:
         _heading(f"\nLast message (of {len(request.messages)})")
         print_parts(request.messages[-1].parts, _LONGEST_INPUT)

@@ -2,7 +2,7 @@
 
 from toolbridge.diagnosis.exchange import Exchange
 from toolbridge.diagnosis.finding import Finding
-from toolbridge.diagnosis.metadata import quick_findings
+from toolbridge.diagnosis.metadata import hosted_tools, quick_findings
 from toolbridge.diagnosis.prompt import changed_prefix, silent_cut
 from toolbridge.diagnosis.tool_calls import hazards, repetition, stray_markup
 from toolbridge.store.database import Database
@@ -29,5 +29,6 @@ def diagnose(database: Database, exchange: Exchange) -> list[Finding]:
         *stray_markup(exchange),
         *hazards(exchange),
         *changed_prefix(exchange, with_bodies),
+        *hosted_tools(call),
     ]
     return sorted(dict.fromkeys(findings), key=lambda finding: finding.severity != "error")

@@ -32,6 +32,17 @@ def markup_not_lifted(reason: str) -> Finding:
     )
 
 
+def hosted_tools(call: Call) -> Iterator[Finding]:
+    """Not among the quick findings: some agents offer web search on every call, and it would mark every row."""
+    if dropped := _details(call, "hosted_tool_dropped"):
+        yield Finding(
+            "warning",
+            "tools_not_delivered",
+            f"A tool that only its vendor can run did not reach the model: {dropped}.",
+            "If the task needs it, give the agent a tool of its own for that, such as one from an MCP server.",
+        )
+
+
 def _details(call: Call, code: str) -> str:
     return excerpt("; ".join(note.detail for note in call.notes if note.code == code), 400)
 
@@ -51,8 +62,7 @@ def _tools(call: Call) -> Iterator[Finding]:
         "warning" if call.tools_delivered else "error",
         "tools_not_delivered",
         f"{summary}: {dropped}." if dropped else f"{summary}.",
-        "The model will say that it lacks them. Check the provider's remove_fields and quirks. A hosted tool, such as "
-        "web search, works only on an upstream that has it.",
+        "The model will say that it lacks them. Check the provider's remove_fields and quirks.",
     )
 
 

@@ -94,16 +94,14 @@ def list_calls(database: Database, where: Filter = EVERY_CALL, limit: int = 50) 
 
 def find_call(database: Database, id: str) -> Call | None:
     """The call with this id, or the only one whose id starts so. It has its bodies if they were kept."""
-    id = storable(id)
+    query = select(calls.c.id, calls.c.record, calls.c.pack, calls.c.slot).where(calls.c.id >= storable(id))
     with database.reading() as connection:
-        query = select(calls.c.record, calls.c.pack, calls.c.slot).limit(2)
-        rows = connection.execute(query.where(calls.c.id == id)).all()[:1]
-        rows = rows or connection.execute(query.where(func.substr(calls.c.id, 1, len(id)) == id)).all()
-        if len(rows) > 1:
-            raise StoreError(f"Several calls have an id that starts with {id!r}. Give more of it.")
+        rows = [row for row in connection.execute(query.order_by(calls.c.id).limit(2)) if row.id.startswith(id)]
         if not rows:
             return None
-        record, pack, slot = rows[0]
+        if len(rows) > 1 and rows[0].id != id:
+            raise StoreError(f"Several calls have an id that starts with {id!r}. Give more of it.")
+        _, record, pack, slot = rows[0]
         call = _CALL.decode(record)
         if pack is not None and (bodies := load_pack(connection, pack, {})):
             client, upstream, upstream_reply, client_reply = bodies[slot * BODIES : (slot + 1) * BODIES]
