@@ -58,7 +58,7 @@ def test_a_first_run_in_a_terminal_asks_and_saves(toolbridge, upstream):
     toolbridge.start("serve", "--port", port, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
     os.close(terminal)
     screen = ""
-    for prompt, answer in (("URL", upstream.url), ("key (Enter", KEY), (f":{port}", "")):
+    for prompt, answer in (("/v1: ", upstream.url), ("for none): ", KEY), (f":{port}", "")):
         while prompt not in screen:
             screen += os.read(keyboard, 4096).decode()
         os.write(keyboard, f"{answer}\n".encode())

@@ -39,10 +39,7 @@ def render(service: Definition) -> str:
         "LimitNOFILE=65536",
         "UMask=0077",
         "NoNewPrivileges=yes",
-        *(["PrivateUsers=yes"] if _has_user_namespaces() else []),
-        "PrivateTmp=yes",
-        "ProtectSystem=strict",
-        "ProtectHome=read-only",
+        *_sandbox(),
         *(f"ReadWritePaths={_word(str(folder))}" for folder in service.folders),
         # PrivateTmp would hide these.
         *(f"BindPaths={_word(str(folder))}" for folder in service.folders if is_temporary(folder)),
@@ -93,10 +90,12 @@ def _systemctl(*arguments: str) -> str:
     return run("systemctl", "--user", *arguments)
 
 
-def _has_user_namespaces() -> bool:
-    """Before version 254, systemd protects a user unit's files only under PrivateUsers. Some hosts forbid that."""
-    trial = ("systemd-run", "--user", "--quiet", "--wait", "--collect", "--property=PrivateUsers=yes", "true")
-    return ask(*trial) is not None
+def _sandbox() -> list[str]:
+    """Before version 254, systemd protects a user unit's files only under PrivateUsers, which some hosts forbid."""
+    protections = ["PrivateTmp=yes", "ProtectSystem=strict", "ProtectHome=read-only"]
+    enforced = ["PrivateUsers=yes", *protections]
+    trial = ("systemd-run", "--user", "--quiet", "--wait", "--collect", *(f"--property={line}" for line in enforced))
+    return protections if ask(*trial, "true") is None else enforced
 
 
 def _word(text: str) -> str:
