@@ -77,6 +77,8 @@ def install(
     if copied := copied + install.copy_keys(paths, config):
         remark(f"Copied from this shell into {paths.env}: {', '.join(copied)}.")
     warn_of_missing_keys(config, paths)
+    if base_url and config.routes:
+        remark(f"Warning: the saved routes apply to the service, and may lead elsewhere: {', '.join(config.routes)}")
 
     install.install(manager, paths, config)
     checks.wait_until_healthy(address)
