@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import re
 import socket
+import threading
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
@@ -54,12 +55,13 @@ def _serve(listener: socket.socket, pipe: Connection) -> None:
     rendered: dict[tuple[str, str, bool], list[bytes]] = {}
 
     def learn() -> None:
-        script = pipe.recv()
-        scripts[script.name] = script
-        for api, events in wire.EVENTS.items():
-            rendered[script.name, api, True] = [wire.sse(event) for event in events(script.reply)]
-            rendered[script.name, api, False] = [json.dumps(wire.BODY[api](script.reply)).encode()]
-        pipe.send(None)
+        while True:
+            script = pipe.recv()
+            scripts[script.name] = script
+            for api, events in wire.EVENTS.items():
+                rendered[script.name, api, True] = [wire.sse(event) for event in events(script.reply)]
+                rendered[script.name, api, False] = [json.dumps(wire.BODY[api](script.reply)).encode()]
+            pipe.send(None)
 
     async def answer(request: web.Request) -> web.StreamResponse:
         body = await request.read()
@@ -80,6 +82,6 @@ def _serve(listener: socket.socket, pipe: Connection) -> None:
 
     app = web.Application(client_max_size=2**27)
     app.router.add_post("/{path:.*}", answer)
+    threading.Thread(target=learn, daemon=True).start()
     loop = uvloop.new_event_loop()
-    loop.add_reader(pipe.fileno(), learn)
     web.run_app(app, sock=listener, backlog=4096, print=None, access_log=None, shutdown_timeout=0.1, loop=loop)

@@ -13,6 +13,7 @@ from msgspec import Raw
 
 from bench import content
 from bench.gateways import OURS
+from bench.replies import WrongReply
 from bench.run import Figure, Run
 from tests.support.leaks import DIALECTS, leak
 from toolbridge.conversation.events import Reply
@@ -27,21 +28,27 @@ _TOOL = Tool("write_file", schema=Raw(b'{"type": "object", "properties": {"text"
 
 def measure(run: Run) -> Iterator[Figure]:
     for dialect in DIALECTS:
-        rounds = []
-        for number in range(run.rounds):
-            text = content.code(Random(number), 100_000).strip()
-            # The same text ten times, so that only the length differs.
-            rounds.append([_scan(dialect, text), _scan(dialect, text * 10)])
-        short = long = growth = None
-        if all(map(all, rounds)):
-            short, long = map(statistics.median, zip(*rounds, strict=True))
-            growth = long / short
+        try:
+            rounds = [_round(dialect, Random(number)) for number in range(run.rounds)]
+            short, long, growth = map(statistics.median, zip(*rounds, strict=True))
+        except WrongReply as error:
+            print(f"  {error}", file=sys.stderr)
+            short = long = growth = None
         yield Figure(f"{dialect}, 100 KB", "ms CPU", {OURS: short})
         yield Figure(f"{dialect}, 1 MB", "ms CPU", {OURS: long})
         yield Figure(f"{dialect}, 1 MB ÷ 100 KB", "ratio", {OURS: growth}, limit=12)
 
 
-def _scan(dialect: str, text: str) -> float | None:
+def _round(dialect: str, rng: Random) -> tuple[float, float, float]:
+    """The long call is the short one ten times over, and is timed between short ones: the machine's speed drifts."""
+    text = content.code(rng, 100_000).strip()
+    times = [_scan(dialect, text * repeats) for repeats in (1, 1, 1, 10, 1, 1, 1)]
+    long = times.pop(3)
+    short = statistics.mean(times)
+    return short, long, long / short
+
+
+def _scan(dialect: str, text: str) -> float:
     markup = leak(dialect, _TOOL.name, text=text)
     pieces = [markup[at : at + _PIECE] for at in range(0, len(markup), _PIECE)]
     reply = Reply()
@@ -52,6 +59,5 @@ def _scan(dialect: str, text: str) -> float | None:
     scanner.close()
     spent = time.process_time() - began
     if [decode(part.arguments) for part in reply.parts if isinstance(part, ToolCall)] != [{"text": text}]:
-        print(f"  {dialect} does not give the call back as it was written", file=sys.stderr)
-        return None
+        raise WrongReply(f"{dialect} does not give the call back as it was written")
     return 1000 * spent

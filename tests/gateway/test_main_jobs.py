@@ -113,5 +113,6 @@ def test_health_needs_no_key_and_names_the_models(default_gateway):
 
 @pytest.mark.parametrize("api", APIS)
 def test_each_sdk_lists_the_models(agent, api):
-    listed = agent(api, "").sdk.models.list()
+    sdk = agent(api, "").sdk  # Google's closes its connection once nothing refers to it
+    listed = sdk.models.list()
     assert "glm-chat" in [model.name.removeprefix("models/") if api == "gemini" else model.id for model in listed]

@@ -29,9 +29,11 @@ def repairs_in(turn: Turn, earlier: list[Turn]) -> Iterator[Repair]:
         )
 
     if has_freeform_history(turn.sent) and not has_freeform_history(turn.delivered[-1]):
-        crashed = has_freeform_history(turn.delivered[0])
-        how = "The server crashed on that custom_tool_call, so the gateway retried" if crashed else "Sent at once"
-        yield Repair("History lowered", f"{how} with the patch as a function call{'' if crashed else ', as learnt'}.")
+        if has_freeform_history(turn.delivered[0]):
+            why = "The server crashed on the custom_tool_call in the history. The gateway retried with a function call."
+        else:
+            why = "The gateway remembers the crash, and sends a function call the first time."
+        yield Repair("History lowered", why)
 
     written_before = {call.id for past in earlier for call in past.written.calls}
     received_before = {call["call_id"] for past in earlier for call in past.calls}
