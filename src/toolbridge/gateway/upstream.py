@@ -46,6 +46,11 @@ class Upstream:
     def is_set_up_as(self, model: Model, secrets: Secrets) -> bool:
         return model == self.model and vars(secrets) == vars(self._secrets)
 
+    @property
+    def learnt(self) -> Overrides:
+        """The quirks that its refusals and replies have given away."""
+        return self._learnt
+
     async def target(self, client: Client) -> Target:
         if self.known_target is None:
             # Requests that arrive together share one probe, and one that hangs up does not end it for the others.
