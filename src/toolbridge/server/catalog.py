@@ -25,7 +25,7 @@ def model_list(models: list[Model]) -> Json:
         "has_more": False,
         "first_id": models[0].name if models else None,
         "last_id": models[-1].name if models else None,
-        "models": [codex_entry(model) for model in models],
+        "models": [codex_entry(model.name, model.context_window) for model in models],
     }
 
 
@@ -53,12 +53,12 @@ def gemini_entry(model: Model) -> Json:
     }
 
 
-def codex_entry(model: Model, prompt: str = _CODEX_PROMPT) -> Json:
+def codex_entry(name: str, context_window: int | None) -> Json:
     """Codex offers `apply_patch` to a model that it does not know only if a catalog says so."""
     return {
-        "slug": model.name,
-        "display_name": model.name,
-        "supported_reasoning_levels": [{"effort": name, "description": text} for name, text in _CODEX_EFFORTS.items()],
+        "slug": name,
+        "display_name": name,
+        "supported_reasoning_levels": [{"effort": one, "description": text} for one, text in _CODEX_EFFORTS.items()],
         "shell_type": "unified_exec",
         "visibility": "list",
         "supported_in_api": True,
@@ -66,7 +66,8 @@ def codex_entry(model: Model, prompt: str = _CODEX_PROMPT) -> Json:
         "support_verbosity": False,
         "truncation_policy": {"mode": "tokens", "limit": 10000},
         "experimental_supported_tools": [],
-        "base_instructions": prompt,
+        "base_instructions": _CODEX_PROMPT,
         "apply_patch_tool_type": "freeform",
-        **present({"context_window": model.context_window}),
+        # The maximum also caps a `model_context_window` that the user set for some other model.
+        **present({"context_window": context_window, "max_context_window": context_window}),
     }

@@ -1,0 +1,88 @@
+"""What an agent's module is told, and what it answers."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from toolbridge.jsontext import Json
+
+# One name in every launch, since agents file their conversations under it.
+PROVIDER = "toolbridge"
+KEY_VARIABLE = "TOOLBRIDGE_AGENT_KEY"
+_USUAL_OUTPUT_TOKENS = 32_000
+
+
+class Offer(Struct, frozen=True):
+    """A model, under the name that the agent is to ask for."""
+
+    name: str
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+
+    @property
+    def output_tokens(self) -> int:
+        """What to ask for. Servers count it against the window, so it must leave room for the prompt."""
+        window, limit = self.context_window, self.max_output_tokens
+        if limit and not (window and limit >= window):
+            return limit
+        return min(_USUAL_OUTPUT_TOKENS, max(window // 4, 1)) if window else _USUAL_OUTPUT_TOKENS
+
+
+class Menu(Struct, frozen=True):
+    model: Offer
+    others: list[Offer] = field(default_factory=list)  # for the agent's own picker
+    preset: str | None = None  # of the model's upstream: a vendor's own server can do what no other can
+    routes: list[str] = field(default_factory=list)  # the user's globs
+
+    @property
+    def offers(self) -> list[Offer]:
+        return [self.model, *self.others]
+
+
+class Launch(Struct, frozen=True):
+    url: str  # the gateway's, without `/v1`
+    key: str
+    menu: Menu
+    executable: str
+    arguments: list[str]  # the user's
+    environment: dict[str, str]
+    folder: Path  # private, and removed when the agent ends
+
+    def write(self, name: str, content: Json) -> str:
+        path = self.folder / name
+        path.write_text(json.dumps(content))
+        return str(path)
+
+
+class Command(Struct, frozen=True):
+    arguments: list[str]
+    variables: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+    restart_code: int | None = None  # the exit code by which the agent asks to be started again
+
+
+class Agent(Struct, frozen=True):
+    name: str  # its command, and its name in routes
+    title: str
+    install: str
+    command: Callable[[Launch], Command]
+    settings: Callable[[str, Menu], str]  # for a gateway's URL, what to put in the agent's own files
+
+
+def merged(base: Json, over: Json) -> Json:
+    """Tables are merged and lists joined; of anything else, `over` wins."""
+    result = dict(base)
+    for name, value in over.items():
+        below = result.get(name)
+        if isinstance(below, dict) and isinstance(value, dict):
+            value = merged(below, value)
+        elif isinstance(below, list) and isinstance(value, list):
+            value = below + value
+        result[name] = value
+    return result
+
+
+def pretty(settings: Json) -> str:
+    return json.dumps(settings, indent=2, ensure_ascii=False)

@@ -1,0 +1,36 @@
+"""The environment that an agent inherits: the user's, less the keys that are the gateway's to hold."""
+
+import os
+from collections.abc import Iterable
+
+from yarl import URL
+
+from toolbridge.config.env import OWNER_KEY, PROXY_VARIABLES, read_saved
+from toolbridge.config.load import read_toml
+from toolbridge.config.paths import Paths
+from toolbridge.upstream.endpoint import is_loopback
+
+_SHORTEST_KEY = 8  # below this it is a placeholder, such as "none", which any variable might hold
+
+
+def without_keys(paths: Paths, in_use: Iterable[str]) -> dict[str, str]:
+    """Drops the variables in use, those of saved providers that are not, and copies under other names."""
+    saved, document = read_saved(paths.env), read_toml(paths)
+    names = {OWNER_KEY, *in_use}
+    for table in (*document.get("providers", {}).values(), *document.get("models", {}).values()):
+        key_env = table.get("key_env", [])
+        names.update(map(str, key_env if isinstance(key_env, list) else [key_env]))
+    names.difference_update(PROXY_VARIABLES)
+    keys = {source.get(name, "").strip() for name in names for source in (os.environ, saved)}
+    keys = {key for key in keys if len(key) >= _SHORTEST_KEY}
+    return {name: value for name, value in os.environ.items() if name not in names and keys.isdisjoint(value.split())}
+
+
+def past_proxy(environment: dict[str, str], url: str) -> dict[str, str]:
+    """A proxy cannot reach a gateway on this machine's loopback. Clients differ in which spelling they read."""
+    host = URL(url).host or ""
+    if not is_loopback(host):
+        return environment
+    listed = f"{environment.get('no_proxy', '')},{environment.get('NO_PROXY', '')},{host},localhost"
+    hosts = dict.fromkeys(filter(None, map(str.strip, listed.split(","))))
+    return environment | dict.fromkeys(("no_proxy", "NO_PROXY"), "*" if "*" in hosts else ",".join(hosts))

@@ -1,0 +1,47 @@
+"""OpenCode: a config in a variable is merged over its files."""
+
+import msgspec
+
+from toolbridge.config.errors import ConfigError
+from toolbridge.jsontext import Json, dumps
+from toolbridge.launch.agent import KEY_VARIABLE, PROVIDER, Agent, Command, Launch, Menu, Offer, merged, pretty
+
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+# A model that the user's files give to one of these outranks the general setting.
+_BUILT_IN_AGENTS = ("build", "plan", "general", "explore", "title", "summary", "compaction")
+
+
+def _command(launch: Launch) -> Command:
+    try:
+        given = msgspec.json.decode(launch.environment.get(_CONFIG) or "{}", type=Json)
+    except msgspec.DecodeError as error:
+        raise ConfigError(f"{_CONFIG} must hold a JSON object: {error}") from None
+    own = _settings(launch.url, launch.menu)
+    own["agent"] = {name: {"model": own["model"]} for name in _BUILT_IN_AGENTS}
+    settings = merged(given, own) | {"enabled_providers": [PROVIDER]}
+    return Command(launch.arguments, {_CONFIG: dumps(settings), KEY_VARIABLE: launch.key})
+
+
+def _settings(url: str, menu: Menu) -> Json:
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{url}/v1", "apiKey": f"{{env:{KEY_VARIABLE}}}"},
+        "models": {offer.name: _model(offer) for offer in menu.offers},
+    }
+    model = f"{PROVIDER}/{menu.model.name}"
+    return {"provider": {PROVIDER: provider}, "model": model, "small_model": model}
+
+
+def _model(offer: Offer) -> Json:
+    return {
+        "limit": {"context": offer.context_window or 0, "output": offer.output_tokens},  # 0 is its "unknown"
+        "modalities": {"input": ["text", "image"], "output": ["text"]},  # the gateway knows which model can see
+    }
+
+
+def _printed(url: str, menu: Menu) -> str:
+    where = f"# In ~/.config/opencode/opencode.json, with YOUR_KEY in the variable {KEY_VARIABLE}"
+    return f"{where}\n{pretty(_settings(url, menu))}"
+
+
+AGENT = Agent("opencode", "OpenCode", "npm install -g opencode-ai", _command, _printed)
