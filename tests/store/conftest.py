@@ -16,7 +16,7 @@ POSTGRES = os.environ.get("TOOLBRIDGE_TEST_POSTGRES")
 @pytest.fixture(params=["sqlite", "postgresql"] if POSTGRES else ["sqlite"])
 def url(request, tmp_path):
     if request.param == "sqlite":
-        yield f"sqlite:///{tmp_path / 'state' / 'toolbridge.db'}"
+        yield f"sqlite:///{tmp_path / 'state 100%25?' / 'toolbridge.db'}"
         return
     server = make_url(POSTGRES).set(drivername="postgresql+psycopg")
     schema = f"test_{os.urandom(6).hex()}"

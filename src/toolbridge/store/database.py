@@ -15,6 +15,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from toolbridge.store.errors import StoreError
 from toolbridge.store.schema import REVISION
 
+_SQLITE = "sqlite:///"
 _BUSY_SECONDS = 5
 _MIGRATION_LOCK = 0x746F6F6C  # any number that every replica agrees on
 _ROWS_AT_ONCE = 64
@@ -121,12 +122,12 @@ def storable(name: str) -> str:
 
 
 def _parse(url: str) -> URL:
+    if url.startswith(_SQLITE):  # the rest is a path, in which ? and % mean nothing
+        return URL.create("sqlite", database=str(Path(url.removeprefix(_SQLITE)).expanduser().absolute()))
     try:
         parsed = make_url(url)
         if parsed.get_backend_name() in ("postgres", "postgresql"):
             return parsed.set(drivername="postgresql+psycopg")
-        if parsed.drivername == "sqlite" and parsed.database:
-            return parsed
     except (ArgumentError, ValueError):
         pass  # its message may quote the password
     raise StoreError("database_url must look like sqlite:///PATH or postgresql://USER@HOST/DATABASE.")

@@ -71,6 +71,7 @@ class Writer:
     def write(self, calls: list[Call]) -> None:
         """All or none. If another process has just pruned a pack that these build on, this fails and a retry works."""
         if not calls:
+            self._bodies = Cache(_CACHE_BYTES)  # the gateway is idle, so it gives the memory back
             return
         batch = _Batch()
         small: list[tuple[Call, Wire]] = []
