@@ -45,7 +45,7 @@ def _rosetta(home: Path, upstream: str, port: int) -> tuple[list[str], dict[str,
 def _litellm(home: Path, upstream: str, port: int) -> tuple[list[str], dict[str, str]]:
     def model(name: str, vendor: str, path: str, mode: str, **more: bool) -> dict:
         abilities = {f"supports_{ability}": True for ability in ("reasoning", "function_calling", "native_streaming")}
-        parameters = {"model": f"{vendor}/{name}", "api_base": upstream + path, "api_key": KEY, **more}
+        parameters = {"model": f"{vendor}/scripted-{name}", "api_base": upstream + path, "api_key": KEY, **more}
         return {"model_name": name, "litellm_params": parameters, "model_info": {"mode": mode, **abilities}}
 
     config = {

@@ -79,3 +79,11 @@ def test_failures_and_resets(direct, upstream):
         with pytest.raises(ConnectionResetError):
             direct.post("chat", body).read()
     assert not upstream.hung_up.is_set()
+
+
+def test_the_real_command_serves_the_standard_config(toolbridge, upstream):
+    upstream.will(Reply(Text("hello")))
+    toolbridge.furnish(upstream)
+    served = toolbridge.serve()
+    assert served.agent("chat", "gemini").say("hi").turn().text == "hello"
+    assert served.stop() == 0
