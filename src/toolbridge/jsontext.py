@@ -72,7 +72,12 @@ def unnamed(fields: Json, known: set[str]) -> Json:
 
 def as_object(arguments: str) -> Raw | Json:
     """A call's arguments for a protocol that needs an object, where what the model wrote may be none."""
-    return Raw(arguments.strip()) if is_object(arguments) else {"invalid_json": arguments}
+    if is_object(arguments):
+        return Raw(arguments.strip())
+    try:
+        return decode(arguments, _OBJECT) if arguments.strip() not in ("", "null") else {}
+    except (msgspec.DecodeError, RecursionError):
+        return {"invalid_json": arguments}
 
 
 def is_object(text: str) -> bool:

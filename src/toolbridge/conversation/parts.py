@@ -81,6 +81,12 @@ class ToolResult(Struct, gc=False):
     is_error: bool = False
     extras: Json | None = None
 
+    @property
+    def text(self) -> LazyStr:
+        """For a protocol with no flag for a failed tool, where the text must say so."""
+        text = text_of(self.content)
+        return f"Error: {plain(text)}" if self.is_error and "error" not in plain(text)[:80].lower() else text
+
 
 class Native(Struct, gc=False):
     """Something that only its own protocol has, kept as it came."""

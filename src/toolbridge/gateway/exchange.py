@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from contextlib import suppress
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -21,15 +22,16 @@ from toolbridge.gateway.gateway import Gateway
 from toolbridge.gateway.inbound import Inbound
 from toolbridge.gateway.memory import Memory
 from toolbridge.gateway.outlet import Outlet
-from toolbridge.gateway.report import HUNG_UP, report
+from toolbridge.gateway.report import report
 from toolbridge.gateway.upstream import Upstream
 from toolbridge.jsontext import encode
 from toolbridge.protocols import chat
 from toolbridge.store.facade import StoreError
-from toolbridge.store.records import OWNER, Call, ClientKey, Wire
+from toolbridge.store.records import HUNG_UP, OWNER, Call, ClientKey, Wire
 from toolbridge.translate.reply import ReplyPath
 from toolbridge.translate.request import Prepared
-from toolbridge.upstream.client import STALE
+from toolbridge.upstream.client import STALE, THE_KEYS_FAULT
+from toolbridge.upstream.discovery import NO_PROTOCOL
 
 log = logging.getLogger("toolbridge")
 _BACKOFF_SECONDS = (0.25, 1.0)  # before each retry, unless the upstream names its own
@@ -64,14 +66,17 @@ class Exchange:
         """The whole reply, or None if it was streamed. Raises ApiError if nothing has been sent."""
         gateway, call = self._gateway, self.call
         error: ApiError | None = None
-        gateway.active[call.id] = call
+        gateway.active[call.id], gateway.tasks[call.id] = call, asyncio.current_task()
         try:
             return await self._answer()
-        except (asyncio.CancelledError, ConnectionError):
-            if not call.status:  # an agent may well leave as soon as it has read the ending
-                error = ApiError("server", "The client hung up.", status=HUNG_UP)
-            raise
-        except Exception as cause:
+        except (asyncio.CancelledError, Exception) as cause:
+            if isinstance(cause, asyncio.CancelledError | ConnectionError):
+                if call.status:  # an agent may well leave as soon as it has read the ending
+                    raise
+                if not gateway.is_out_of_time:
+                    error = ApiError("server", "The client hung up.", status=HUNG_UP)
+                    raise
+                cause = ApiError("overloaded", "The gateway stopped before the reply was finished.", retry_after=1)
             error = gateway.without_secrets(as_api_error(cause))
             if not self._outlet or not self._outlet.is_open:
                 if call.wire:
@@ -82,13 +87,14 @@ class Exchange:
         finally:
             if self._outlet:
                 self._outlet.stop_keep_alives()
-            del gateway.active[call.id]
+            del gateway.active[call.id], gateway.tasks[call.id]
             self._note_outcome()
             report(gateway, call, error)
 
     async def _answer(self) -> bytes | None:
         gateway, inbound, call = self._gateway, self._inbound, self.call
-        gateway.admit(inbound.caller.key)
+        if not inbound.is_own:
+            gateway.admit(inbound.caller.key)
         request = inbound.read()
         request.id, call.requested_model = call.id, request.model[:200]
         if request.previous_response:
@@ -117,15 +123,22 @@ class Exchange:
         return body
 
     async def _from_any(self, upstreams: list[Upstream], request: Request) -> tuple[Reply, str]:
-        *others, last = sorted(upstreams, key=lambda upstream: upstream.is_benched)
-        for upstream in others:
+        ordered = sorted(upstreams, key=lambda upstream: upstream.is_benched)
+        if ordered[0] is not upstreams[0]:
+            self._note_failover(upstreams[0], "failed a moment ago", ordered[0])
+        for upstream, following in pairwise(ordered):
             try:
                 return await self._from(upstream, request, is_last=False)
             except ApiError as error:
-                if error.kind in _THE_REQUESTS_FAULT or (self._path and self._path.has_output):
+                is_the_requests_fault = error.kind in _THE_REQUESTS_FAULT and error.code != NO_PROTOCOL
+                if is_the_requests_fault or (self._path and self._path.has_output):
                     raise
-                self._notes.repair("failover", f"{upstream.model.name} failed ({error.kind}), so the next was tried")
-        return await self._from(last, request, is_last=True)
+                self._note_failover(upstream, f"failed ({error.kind})", following)
+        return await self._from(ordered[-1], request, is_last=True)
+
+    def _note_failover(self, upstream: Upstream, why: str, fallback: Upstream) -> None:
+        self._notes.repair("failover", f"{upstream.model.name} {why}, so {fallback.model.name} was tried")
+        self._gateway.metrics.count("failovers", upstream.model.name, fallback.model.name)
 
     async def _from(self, upstream: Upstream, request: Request, *, is_last: bool) -> tuple[Reply, str]:
         model, call = upstream.model, self.call
@@ -151,6 +164,7 @@ class Exchange:
         # Waiting is for when there is nobody else to ask.
         backoffs, budget = list(_BACKOFF_SECONDS if is_last else ()), upstream.model.retry_budget
         may_be_stale = True
+        throttled: dict[str | None, ApiError] = {}
         while True:
             prepared = adaptation.prepared()
             path, error = await self._attempt(upstream, prepared, adaptation.passed_headers(prepared), keys[0])
@@ -167,9 +181,15 @@ class Exchange:
                 continue
             if error.code != "empty_reply":
                 upstream.failed(error, keys[0])
-            if len(keys) > 1 and error.kind in ("rate_limit", "quota", "authentication"):
-                del keys[0]
-                continue
+            if error.kind in THE_KEYS_FAULT:
+                if error.kind == "rate_limit":
+                    throttled[keys[0]] = error
+                if len(keys) > 1:
+                    del keys[0]
+                    continue
+                if throttled:  # a dead key, tried last, must not speak for one that is only busy
+                    keys[0] = min(throttled, key=lambda key: throttled[key].retry_after or 0)
+                    error = throttled.pop(keys[0])
             # After a timeout, another try would only start the same slow prompt from the beginning.
             if not backoffs or not error.transient or error.kind == "timeout":
                 raise error
@@ -221,7 +241,7 @@ def as_api_error(cause: Exception) -> ApiError:
         return cause
     if isinstance(cause, StoreError):
         return ApiError("overloaded", f"The gateway's database cannot be used: {cause}")
-    if isinstance(cause, UnicodeDecodeError):  # long strings are decoded only when they are needed
-        return ApiError("invalid_request", "The request is not valid UTF-8.")
+    if isinstance(cause, RecursionError):
+        return ApiError("invalid_request", "The request is nested too deeply.")
     log.error("A fault in toolbridge itself:", exc_info=cause)
     return ApiError("server", f"A fault in toolbridge itself ({type(cause).__name__}); its log has more.", status=500)

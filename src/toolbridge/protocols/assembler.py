@@ -44,8 +44,9 @@ class Draft:
 class Assembler:
     """`native` says that the client speaks the upstream's protocol, and so can use what only that protocol has."""
 
-    def __init__(self, notes: Notes, *, native: bool) -> None:
+    def __init__(self, notes: Notes, *, native: bool, output_limit: int | None = None) -> None:
         self.native = native
+        self.output_limit = output_limit  # as it was sent
         self.notes = notes
         self.usage: Usage | None = None
         self.lessons: Overrides = {}  # quirks that the reply gave away

@@ -50,6 +50,8 @@ def _as_json(value: object) -> object:
 def read(data: bytes | Raw, annotation: type[T], path: str = "") -> T:
     """Decode, or raise the error that a client should see."""
     try:
+        if isinstance(data, bytes) and not data.isascii():
+            data.decode()  # strings that are left encoded are not checked by anything else
         value: T = _read(data, annotation, path)
     except msgspec.DecodeError as error:
         raise invalid(f"The request is not valid JSON: {error}") from None

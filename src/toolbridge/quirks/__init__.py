@@ -59,6 +59,7 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     json_schema: bool = True
     json_object: bool = True
     max_stop_sequences: int | None = None
+    empty_replies: bool = False  # it may mean an empty reply, and clients of its own protocol expect that
     stream_only: bool = False
     needs_instructions: bool = False
     cache_marks: bool = False

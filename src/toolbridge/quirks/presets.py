@@ -25,7 +25,7 @@ _SELF_HOSTED: Overrides = {
 }
 # With no tool parser running, these servers delete the special tokens that many families mark their calls with.
 KEEP_MARKERS: Overrides = {"set_fields": {"skip_special_tokens": False}}
-_THREE_EFFORTS = ("low", "medium", "high")
+_VENDOR: Overrides = {"native_features": True, "web_search": True, "empty_replies": True}
 
 PRESETS: dict[str, Preset] = {
     "vllm": Preset(_SELF_HOSTED, KEEP_MARKERS | {"reasoning_field": "reasoning"}),
@@ -36,12 +36,12 @@ PRESETS: dict[str, Preset] = {
     ),
     "ollama": Preset(
         _SELF_HOSTED,
-        {"reasoning_field": "reasoning", "efforts": ("none", *_THREE_EFFORTS)},
+        {"reasoning_field": "reasoning", "efforts": ("none", "low", "medium", "high")},
         api="openai-chat",
         base_url="http://127.0.0.1:11434/v1",
     ),
     "openai": Preset(
-        {"native_features": True, "web_search": True, "cache_key": True},
+        _VENDOR | {"cache_key": True},
         {
             "max_tokens_field": "max_completion_tokens",
             "reasoning_history": "drop",
@@ -57,9 +57,8 @@ PRESETS: dict[str, Preset] = {
         hosts=("api.openai.com",),
     ),
     "codex-relay": Preset(
-        {
-            "native_features": True,
-            "web_search": True,
+        _VENDOR
+        | {
             "stream_only": True,
             "needs_instructions": True,
             "set_fields": {"store": False},
@@ -68,7 +67,7 @@ PRESETS: dict[str, Preset] = {
         api="openai-responses",
     ),
     "anthropic": Preset(
-        {"native_features": True, "web_search": True, "late_system": "same_protocol"},
+        _VENDOR | {"late_system": "same_protocol"},
         api="anthropic-messages",
         base_url="https://api.anthropic.com/v1",
         key_env="ANTHROPIC_API_KEY",

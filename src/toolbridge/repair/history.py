@@ -4,7 +4,7 @@ One system prompt leads. An assistant turn is one message, and one user message 
 follows at once. What a message becomes depends only on its own turn and those before, so a longer history only appends.
 """
 
-from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Seal, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import Message, Role
 from toolbridge.jsontext import Json, is_blank
 from toolbridge.repair.crossing import Crossing
@@ -25,6 +25,9 @@ class History:
         self._ids = ids
         late = crossing.quirks.late_system
         self._keeps_system = late == "keep" or (late == "same_protocol" and crossing.native)
+        # Some servers take an empty string for a missing one.
+        is_required = crossing.quirks.reasoning_history == "required"
+        self._filler = Reasoning(" ", Seal(crossing.protocol, kind="filler")) if is_required else None
         self._out: list[Message] = []
         self._is_leading = True
         # The assistant turn that is open, and what must follow it.
@@ -56,12 +59,14 @@ class History:
             parts = self._crossing.parts(parts, takes_media=False)
         if not parts:
             return
-        if self._answered:
-            self._close_turn()
         extras = message.extras and self._crossing.extras(message.extras)
+        # Two messages with fields of their own stay two, unless calls bind them into one turn.
+        if self._answered or (extras and self._turn and self._turn.extras and not self._results):
+            self._close_turn()
         if self._turn is None:
-            self._turn, self._is_leading = Message("assistant", [], extras), False
+            self._turn, self._is_leading = Message("assistant", []), False
         turn = self._turn
+        turn.extras = turn.extras or extras
         for part in parts:
             if type(part) is ToolCall:
                 call = self._tools.lower_call(part)
@@ -150,9 +155,13 @@ class History:
         self._turn, self._answered = None, False
         if turn is None:
             return
+        if not results and all(type(part) is Reasoning for part in turn.parts):
+            return
+        if self._filler and not any(type(part) is Reasoning for part in turn.parts):
+            self._crossing.notes.repair("reasoning_filled", "a turn without reasoning was given a blank one")
+            turn.parts.insert(0, self._filler)
         if not results:
-            if any(type(part) is not Reasoning for part in turn.parts):
-                out.append(turn)
+            out.append(turn)
             return
         if any(self._waiting.values()):
             self._crossing.notes.repair("missing_result", "a call with no result was given one that says so")

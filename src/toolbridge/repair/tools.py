@@ -10,7 +10,7 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.ids import stable_id
 from toolbridge.conversation.parts import ToolCall
 from toolbridge.conversation.request import HostedTool, Request, Tool, ToolChoice, qualified
-from toolbridge.jsontext import dumps, is_object, plain
+from toolbridge.jsontext import as_object, dumps, is_object, plain
 from toolbridge.repair import schemas
 from toolbridge.repair.crossing import Crossing
 
@@ -53,10 +53,8 @@ class Tools:
         return ToolCall(call.id, name, arguments, kind, namespace, call.extras and crossing.extras(call.extras))
 
     def _mended(self, call: ToolCall) -> str:
-        if call.arguments.strip() in ("", "null"):
-            return "{}"
         self._crossing.notes.repair("history_arguments_mended", f"an earlier call of {call.name} had broken arguments")
-        return dumps({"invalid_json": call.arguments})
+        return dumps(as_object(call.arguments))
 
     def _legal(self, namespace: str, name: str) -> str:
         return _legal_name(qualified(namespace, name), self._crossing.quirks.tool_names)

@@ -35,7 +35,9 @@ class ReplyPath:
         self._held: list[Event] = []
         crossing, request, quirks = prepared.crossing, prepared.request, prepared.target.quirks
         notes, offered = crossing.notes, prepared.repaired.offered
-        self._assembler = Assembler(notes, native=crossing.native)
+        self._assembler = Assembler(
+            notes, native=crossing.native, output_limit=prepared.fields.get(quirks.max_tokens_field)
+        )
         self._decoder = ReplyDecoder(prepared.target.protocol, self._assembler, limit)
 
         head: Send = self._deliver
@@ -83,8 +85,8 @@ class ReplyPath:
         """The quirks that this reply gave away."""
         lessons = self._assembler.lessons
         for note in self._prepared.crossing.notes:
-            if note.code == "orphan_think_closer":
-                lessons["starts_in_reasoning"] = True
+            if note.code in ("orphan_think_closer", "think_closer_missing"):
+                lessons["starts_in_reasoning"] = note.code == "orphan_think_closer"
             elif note.code == "call_lifted":
                 lessons |= FAMILIES.get(note.detail.rpartition("(")[2].rstrip(")"), {})
         return lessons
@@ -115,14 +117,12 @@ class ReplyPath:
             finish.usage = Usage(fresh_input=sent, output=estimate_reply(parts), estimated=True)
         if finish.reason == "stop" and any(isinstance(part, ToolCall) for part in parts):
             finish.reason = "tool_calls"
-        if finish.reason == "stop" and not self._prepared.request.stop and not any(map(_says_something, parts)):
+        crossing = self._prepared.crossing
+        may_be_empty = self._prepared.request.stop or (crossing.native and crossing.quirks.empty_replies)
+        if finish.reason == "stop" and not may_be_empty and all(isinstance(part, Reasoning) for part in parts):
             what = "reasoning, but no answer and no tool call" if parts else "nothing"
             return Failure(ApiError("server", f"The model's reply holds {what}.", code="empty_reply"), finish.usage)
         return finish
-
-
-def _says_something(part: Part) -> bool:
-    return not isinstance(part, Reasoning)
 
 
 def _result_texts(parts: list[Part]) -> Iterator[str]:

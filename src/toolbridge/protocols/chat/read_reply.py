@@ -25,7 +25,7 @@ SAME_IN_EVERY_CHUNK = {"system_fingerprint", "service_tier", "provider"}
 _BODY_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation"}
 _CHUNK_FIELDS = _BODY_FIELDS | SAME_IN_EVERY_CHUNK
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
-_DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "reasoning", "reasoning_content", "reasoning_details"}
+_DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "reasoning", "reasoning_content"}
 _CALL_FIELDS = {"index", "id", "type", "function", "custom", "extra_content"}
 
 
@@ -95,7 +95,7 @@ class ChatReader(ReplyReader):
                 self._think(thought)
                 break
         else:
-            for detail in details or ():
+            for detail in details if details and "reasoning_field" not in self.out.lessons else ():
                 self._think(detail.get("text") or detail.get("summary") or "")
         if details:
             self._keep_details(details)

@@ -48,8 +48,8 @@ def write_reply(request: Request, reply: Reply) -> Json:
             if part.text:
                 message[_field(part)] = (message.get(_field(part)) or "") + part.text
             details += state.details(part)
-    if details := details + state.last_details():
-        message["reasoning_details"] = details
+    if details or state.bare_details:
+        message["reasoning_details"] = details or Raw(state.bare_details)
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _REASONS[finish.reason]}
     return {
         **_head(request, "chat.completion"),
@@ -121,8 +121,6 @@ class ChatWriter(StreamWriter):
         self._frames[index] = before, after
 
     def _finish(self, finish: Finish) -> None:
-        if details := self._state.last_details():
-            self._chunk({"reasoning_details": details})
         self._unknown = self._unknown or finish.extras or {}
         self._chunk({}, _REASONS[finish.reason])
         if self.request.echo.get("usage"):
@@ -140,7 +138,8 @@ class _ReasoningState:
 
     def __init__(self) -> None:
         self._count = 0
-        self._bare_details = self._extra_content = ""
+        self._extra_content = ""
+        self.bare_details = ""  # for a whole reply; in a stream they pass as they come
 
     def details(self, part: Part) -> list[Json]:
         if not isinstance(part, Reasoning) or part.seal is None:
@@ -154,12 +153,8 @@ class _ReasoningState:
         if part.seal.kind == "extra_content":
             self._extra_content = part.seal.data
         else:
-            self._bare_details = part.seal.data  # each restates the ones before
+            self.bare_details = part.seal.data  # each restates the ones before
         return []
-
-    def last_details(self) -> list[Json]:
-        bare = decode(self._bare_details or "[]")
-        return [detail | {"index": self._count + at} for at, detail in enumerate(bare)]
 
     def for_call(self) -> Json:
         extra_content, self._extra_content = self._extra_content, ""

@@ -5,7 +5,7 @@ from msgspec import Raw
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult, text_of
 from toolbridge.conversation.request import Message, Request, Tool, ToolChoice
-from toolbridge.jsontext import Json, LazyStr, plain, present
+from toolbridge.jsontext import Json, LazyStr, present
 from toolbridge.protocols import openai
 from toolbridge.protocols.chat.read_request import NAME
 from toolbridge.quirks import Quirks
@@ -84,19 +84,12 @@ def _write_turn(messages: list[Json], message: Message) -> None:
         if type(part) is not ToolResult:
             rest.append(part)
             continue
-        content = _content(part.content)
-        if part.is_error and not isinstance(content, list):
-            content = _as_error(plain(content))
+        content = part.text if part.is_error else _content(part.content)
         result = {"role": "tool", "tool_call_id": part.call_id, "content": content}
         messages.append(result | part.extras if part.extras else result)
     if rest:
         role = "user" if message.role == "user" else "system"
         messages.append({"role": role, "content": _content(rest), **(message.extras or {})})
-
-
-def _as_error(text: str) -> str:
-    """Chat has no flag for a failed tool, so the text must say it."""
-    return text if "error" in text[:80].lower() else f"Error: {text}"
 
 
 def _assistant(message: Message, quirks: Quirks) -> Json:
@@ -124,7 +117,7 @@ def _assistant(message: Message, quirks: Quirks) -> Json:
             content.append(part)
     if content:
         written["content"] = _content(content)
-    if thought or (calls and quirks.reasoning_history == "required"):
+    if thought:
         written[quirks.reasoning_field] = thought
     if calls:
         written["tool_calls"] = calls

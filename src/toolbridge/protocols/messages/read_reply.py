@@ -108,12 +108,12 @@ class MessagesReader(ReplyReader):
             if signature := delta["signature"]:
                 part.seal = Seal(NAME, signature)
         else:
+            self.out.unknown(event, draft)
             if kind == "input_json_delta":
                 self._native_input.setdefault(index, []).append(delta["partial_json"])
             elif kind == "citations_delta":
                 extras = part.extras or {}
                 part.extras = extras | {"citations": [*extras.get("citations", ()), delta["citation"]]}
-            self.out.unknown(event, draft)
 
     def _end(self, index: int) -> None:
         draft = self._drafts.pop(index, None)

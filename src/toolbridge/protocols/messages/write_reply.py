@@ -190,7 +190,7 @@ def _block(part: Part) -> Json:
         case Reasoning():
             block = {"type": "thinking", "thinking": part.text, "signature": envelope.opaque(part)}
         case ToolCall():
-            block = {"type": "tool_use", "id": part.id, "name": part.name, "input": as_object(part.arguments or "{}")}
+            block = {"type": "tool_use", "id": part.id, "name": part.name, "input": as_object(part.arguments)}
             block["caller"] = DIRECT
     return block | (part.extras or {})
 

@@ -116,9 +116,9 @@ def _block(part: Part) -> Json:
         if part.is_error:
             block["is_error"] = True
     elif type(part) is Reasoning:
-        if not part.seal or not part.seal.data:
+        if not part.seal or not (part.seal.data or part.seal.kind == "filler"):
             return {}
-        signed = {"type": "thinking", "thinking": part.text, "signature": part.seal.data}
+        signed = {"type": "thinking", "thinking": part.text, "signature": part.seal.data or part.seal.kind}
         block = {"type": "redacted_thinking", "data": part.seal.data} if part.seal.kind == "redacted" else signed
     elif type(part) is Media:
         inline = {"type": "base64", "media_type": part.media_type, "data": part.data}

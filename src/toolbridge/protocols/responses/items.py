@@ -13,7 +13,7 @@ def call_item(call: ToolCall) -> Json:
     elif call.kind == "freeform":
         item = {"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": call.arguments}
     else:
-        arguments = as_object(call.arguments or "{}")
+        arguments = as_object(call.arguments)
         item = {"type": "tool_search_call", "call_id": call.id, "execution": "client", "arguments": arguments}
     if call.namespace:
         item["namespace"] = call.namespace

@@ -100,6 +100,8 @@ class ResponsesReader(ReplyReader):
         if status == "failed" or body.get("error"):
             out.fail(error_from(body.get("error") or "The upstream's response failed, with no reason given."))
             return
+        if status is None and "output" not in body:
+            raise KeyError("output")
         if status in ("queued", "in_progress", "cancelled"):
             out.fail(ApiError("server", f"The upstream's response is {status}, not finished."))
             return
@@ -115,9 +117,9 @@ class ResponsesReader(ReplyReader):
             self._complete(known or self._begin(fields, None), fields)
         why = (body.get("incomplete_details") or {}).get("reason")
         extras = {name: value for name, value in body.items() if name not in _RESPONSE_FIELDS} if out.native else None
-        out.finish(
-            "filtered" if why == "content_filter" else "length" if status == "incomplete" else "stop", None, extras
-        )
+        # llama.cpp says "completed" even when the limit cut the reply.
+        is_cut = status == "incomplete" or (out.usage is not None and out.usage.output == out.output_limit)
+        out.finish("filtered" if why == "content_filter" else "length" if is_cut else "stop", None, extras)
 
     def close(self, *, said_done: bool) -> None:
         """Only a final event finishes a response."""

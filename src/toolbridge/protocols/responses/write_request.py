@@ -14,13 +14,13 @@ _LEAST_OUTPUT = 16
 
 
 def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
-    native = request.protocol == NAME
+    native, limit = request.protocol == NAME, request.max_tokens
     # Left out, `store` is true, and the upstream would keep a conversation that nobody asked it to keep.
     body: Json = {"model": request.model, **request.extras, "store": bool(request.store)}
     body |= present(
         {
             "stream": request.stream or None,
-            quirks.max_tokens_field: request.max_tokens and max(request.max_tokens, _LEAST_OUTPUT),
+            quirks.max_tokens_field: limit if native else limit and max(limit, _LEAST_OUTPUT),
             "temperature": request.temperature,
             "top_p": request.top_p,
         }
@@ -111,7 +111,7 @@ def _write_message(items: list[Json], message: Message, freeform_calls: set[str]
 
 def _output(result: ToolResult) -> LazyStr | list[Json]:
     if all(type(part) is Text for part in result.content):
-        return text_of(result.content)
+        return result.text
     return [_part(part, False) for part in result.content]
 
 

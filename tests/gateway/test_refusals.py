@@ -1,0 +1,227 @@
+"""A known refusal is mended, the request is sent again, and the lesson is kept. The user sets nothing."""
+
+import json
+
+import pytest
+
+from tests.support.translating import PATH, answered, called, history, offering, said
+from tests.support.upstream import Call, Failure, Reply, Text, Thought
+
+HI = {"messages": said("chat", "user", "hi")}
+PATCH_TOOL = {
+    "type": "custom",
+    "name": "apply_patch",
+    "format": {"type": "grammar", "syntax": "lark", "definition": "start: X"},
+}
+PATCHED = [
+    *said("responses", "user", "go"),
+    {"type": "custom_tool_call", "call_id": "call_1", "name": "apply_patch", "input": "PATCH"},
+    {"type": "custom_tool_call_output", "call_id": "call_1", "output": "ok"},
+]
+LOOP = history("chat", called("chat", ("call_" + "x" * 40, "read", {})), answered("chat", "call_" + "x" * 40, "ok"))
+IMAGE = {"type": "input_image", "image_url": "data:image/png;base64,aGVsbG8="}
+FORCED = offering("chat", {"read": PATH}, tool_choice="required")
+THINKING = HI | {"max_tokens": 4096, "thinking": {"type": "enabled", "budget_tokens": 2048}}
+
+
+def taking(schema):
+    return offering("chat", {"t": {"type": "object", "properties": {"a": schema}, "$defs": {"x": {"type": "string"}}}})
+
+
+def has(text):
+    return lambda wire: text in wire
+
+
+def lacks(text):
+    return lambda wire: text not in wire
+
+
+# The client, the upstream, the request, what in it is refused, and the refusal's status and words.
+CASES = {
+    "newer vLLM, grammar": ("responses", "responses", {"input": PATCHED, "tools": [PATCH_TOOL]}, has('"custom'), 400, "Custom tools with a grammar format are not supported"),
+    "older vLLM, history": ("responses", "responses", {"input": PATCHED, "tools": [PATCH_TOOL]}, has("custom_tool_call"), 500, "'ResponseCustomToolCall' object has no attribute 'get'"),
+    "older vLLM, no details": ("responses", "responses", {"input": PATCHED, "tools": [PATCH_TOOL]}, has("custom_tool_call"), 500, "Internal Server Error"),
+    "llama.cpp, history": ("responses", "responses", {"input": PATCHED, "tools": [PATCH_TOOL]}, has('"custom'), 400, "Cannot determine type of 'item'"),
+    "DeepSeek, custom tool": ("responses", "responses", {"input": "go", "tools": [PATCH_TOOL]}, has('"custom'), 400, "Unsupported custom tool: 'exec'. Only 'apply_patch' is supported."),
+    "vLLM with no parser": ("chat", "chat", offering("chat", {"read": PATH}), lacks('"tool_choice": "none"'), 400, '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'),
+    "hosted tool": ("responses", "responses", {"input": "go", "tools": [{"type": "web_search"}]}, has('"web_search"'), 400, "Tool type 'web_search' is not supported"),
+    "unknown item": ("responses", "responses", {"input": [{"type": "web_search_call"}, *said("responses", "user", "go")]}, has("web_search_call"), 400, "Unsupported input item type: web_search_call"),
+    "image in a result": ("responses", "responses", history("responses", called("responses", ("c", "read", {})), answered("responses", "c", [IMAGE])), has('"output": ['), 400, "Output of tool call should be 'Input text'"),
+    "text-only, DeepSeek": ("responses", "chat", {"input": said("responses", "user", [IMAGE])}, has("image_url"), 400, "messages[0]: unknown variant `image_url`, expected `text`"),
+    "text-only, llama.cpp": ("responses", "chat", {"input": said("responses", "user", [IMAGE])}, has("image_url"), 500, "image input is not supported - hint: you may need to provide the mmproj"),
+    "late system message": ("responses", "responses", history("responses", said("responses", "developer", "RULE")), has('"developer"'), 400, "System message must be at the beginning."),
+    "roles must alternate": ("chat", "chat", history("chat", said("chat", "user", "more")), has('"content": "more"'), 400, "Conversation roles must alternate user/assistant/user/assistant/..."),
+    "prefill": ("chat", "messages", history("chat", said("chat", "assistant", "Well")), lacks("Continue."), 400, "This model does not support assistant message prefill. The conversation must end with a user message."),
+    "Mistral ids": ("chat", "chat", LOOP, has("call_x"), 400, "Tool call id was call_xx but must be a-z, A-Z, 0-9, with a length of 9."),
+    "long ids": ("chat", "chat", LOOP, has("x" * 40), 400, "Invalid 'messages[1].tool_calls[0].id': string too long. Expected a string with maximum length 40"),
+    "DeepSeek, reasoning": ("chat", "chat", LOOP, lacks("reasoning_content"), 400, "The `reasoning_content` in the thinking mode must be passed back to the API."),
+    "Kimi, reasoning": ("chat", "chat", LOOP, lacks("reasoning_content"), 400, "thinking is enabled but reasoning_content is missing in assistant tool call message at index 1"),
+    "reasoning refused": ("chat", "chat", history("chat", [{"role": "assistant", "content": "A", "reasoning_content": "hm"}], said("chat", "user", "B")), has("reasoning_content"), 400, "'messages.1' : property 'reasoning_content' is unsupported"),
+    "thinking must open the turn": ("chat", "messages", LOOP | {"reasoning_effort": "low"}, has("adaptive"), 400, "messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `tool_use`."),
+    "Kimi, schema": ("chat", "chat", taking({"$ref": "#/$defs/x", "type": "string"}), has("$ref"), 400, "tools.function.parameters is not a valid moonshot flavored json schema"),
+    "llama.cpp, pattern": ("chat", "chat", taking({"type": "string", "pattern": "a+"}), has("a+"), 400, "JSON schema conversion failed: Pattern must start with '^' and end with '$'"),
+    "Gemini, schema": ("chat", "gemini", taking({"type": "array", "uniqueItems": True}), has("uniqueItems"), 400, "Unknown name \"uniqueItems\" at 'tools[0].function_declarations[0].parameters'"),
+    "Gemini, ids": ("chat", "gemini", LOOP, has('"id"'), 400, "Invalid JSON payload received. Unknown name \"id\" at 'contents[1].parts[0].function_call'"),
+    "Gemini, level": ("chat", "gemini", HI | {"reasoning_effort": "low"}, has("thinkingLevel"), 400, "Thinking level is not supported for this model."),
+    "Claude, forced choice": ("chat", "messages", FORCED, has('"any"'), 400, 'tool_choice: type "tool" and "any" are not supported for this model.'),
+    "forced choice while thinking": ("chat", "chat", FORCED, has("required"), 400, "tool_choice 'required' is incompatible with thinking enabled"),
+    "Claude, temperature": ("chat", "messages", HI | {"temperature": 0.2}, has("temperature"), 400, "`temperature` is deprecated for this model."),
+    "Claude, temperature and top_p": ("chat", "messages", HI | {"temperature": 0.2, "top_p": 0.5}, has("top_p"), 400, "`temperature` and `top_p` cannot both be specified for this model. Please use only one."),
+    "Claude, budget": ("messages", "messages", THINKING, has("enabled"), 400, '"thinking.type.enabled" is not supported for this model. Use "thinking.type.adaptive" and "output_config.effort".'),
+    "Claude, adaptive": ("chat", "messages", HI | {"reasoning_effort": "low"}, has("adaptive"), 400, "adaptive thinking is not supported on this model"),
+    "Claude, always thinks": ("chat", "messages", HI | {"reasoning_effort": "none"}, has("disabled"), 400, '"thinking.type.disabled" is not supported for this model.'),
+    "Claude, output cap": ("chat", "messages", HI, lacks('"max_tokens": 8192'), 400, "max_tokens: 32000 > 8192, which is the maximum allowed number of output tokens for claude-3-5-haiku-20241022"),
+    "Claude, extra field": ("messages", "messages", HI | {"context_management": {"edits": []}}, has("context_management"), 400, "context_management: Extra inputs are not permitted"),
+    "Claude, nested field": ("messages", "messages", HI | {"system": [{"type": "text", "text": "S", "cache_control": {"type": "ephemeral", "ttl": "1h"}}]}, lacks('{"type": "ephemeral"}'), 400, "system.0.cache_control.ephemeral.ttl: Extra inputs are not permitted"),
+    "vLLM, output cap": ("chat", "chat", HI | {"max_tokens": 65536}, has("65536"), 400, "max_tokens=65536 cannot be greater than max_model_len=32768."),
+    "DeepSeek, output cap": ("chat", "chat", HI | {"max_tokens": 65536}, lacks("8192"), 400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
+    "OpenAI, limit's name": ("chat", "chat", HI | {"max_tokens": 99}, lacks('"max_completion_tokens": 99'), 400, "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
+    "OpenAI, unknown field": ("chat", "chat", HI | {"top_k": 5, "seed": 1}, has("top_k"), 400, "Unrecognized request argument supplied: top_k"),
+    "OpenAI, effort": ("chat", "responses", HI | {"reasoning_effort": "max"}, lacks('"effort": "high"'), 400, "Unsupported value: 'max' is not supported with this model. Supported values are: 'low', 'medium', and 'high'. reasoning.effort"),
+    "vLLM, effort": ("chat", "chat", HI | {"reasoning_effort": "xhigh"}, lacks('"high"'), 400, "[{'type': 'literal_error', 'loc': ('body', 'reasoning_effort'), 'msg': \"Input should be 'low', 'medium' or 'high'\", 'input': 'xhigh'}]"),
+    "no reasoning at all": ("chat", "responses", HI | {"reasoning_effort": "low"}, has("effort"), 400, "Unsupported parameter: 'reasoning.effort' is not supported with this model."),
+    "Mistral, extra field": ("chat", "chat", HI | {"stream": True}, has("stream_options"), 422, '[{"type":"extra_forbidden","loc":["body","stream_options"],"msg":"Extra inputs are not permitted","input":{"include_usage":true}}]'),
+    "DeepSeek, output format": ("chat", "chat", HI | {"response_format": {"type": "json_schema", "json_schema": {"schema": PATH}}}, has("json_schema"), 400, "This response_format type is unavailable now"),
+    "relay, instructions": ("chat", "responses", HI, lacks("instructions"), 400, "Instructions are required"),
+    "relay, stream": ("chat", "responses", HI, lacks('"stream": true'), 400, "Stream must be set to true"),
+    "relay, store": ("responses", "responses", {"input": "hi", "store": True}, lacks('"store": false'), 400, "Store must be set to false"),
+    "relay, limit": ("chat", "responses", HI | {"max_tokens": 65536}, has("max_output_tokens"), 400, "Unsupported parameter: max_output_tokens"),
+}  # fmt: skip
+
+
+def refusing(is_refused, status, message):
+    return lambda seen: (
+        Failure(status, {"error": {"message": message}}) if is_refused(json.dumps(seen.body)) else Reply(Text("ok"))
+    )
+
+
+@pytest.mark.parametrize(("client", "model", "body", "is_refused", "status", "message"), CASES.values(), ids=CASES)
+def test_a_refusal_is_mended_and_remembered(post, upstream, client, model, body, is_refused, status, message):
+    upstream.strict = "web_search_call" not in message  # the strict upstream has its own words for that
+    upstream.will(refusing(is_refused, status, message))
+    first = post(client, body | {"model": model})
+    assert (first.status, b'"ok"' in first.read()) == (200, True)
+    assert is_refused(json.dumps(upstream.seen[0].body))
+    asked = len(upstream.seen)
+    assert b'"ok"' in post(client, body | {"model": model}).read()
+    assert len(upstream.seen) == asked + 1
+
+
+def test_a_beta_goes_with_its_fields_until_it_is_refused(post, upstream):
+    complaint = "Unexpected value(s) `new-thing-2026-09-03` for the `anthropic-beta` header."
+    upstream.will(
+        lambda seen: (
+            Failure(400, {"error": {"message": complaint}})
+            if "new" in seen.headers.get("anthropic-beta", "")
+            else Reply(Text("ok"))
+        )
+    )
+    betas = {"anthropic-beta": "effort-2025-11-24, new-thing-2026-09-03"}
+    assert post("messages", HI | {"model": "messages"}, betas).status == 200
+    assert upstream.last.headers["anthropic-beta"] == "effort-2025-11-24"
+    assert post("messages", HI | {"model": "chat"}, betas).status == 200
+    assert "anthropic-beta" not in upstream.last.headers
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "input length and `max_tokens` exceed context limit: 30000 + 8000 > 32768, decrease input length or `max_tokens`",
+        "This model's maximum context length is 32768 tokens. However, you requested 38000 tokens (30000 in the messages, 8000 in the completion).",
+        "Requested token count exceeds the model's maximum context length of 32768 tokens. You requested a total of 38000 tokens: 30000 tokens from the input messages and 8000 tokens for the completion.",
+        "'max_tokens' is too large: 8000. This model's maximum context length is 32768 tokens and your request has 30000 input tokens (8000 > 32768 - 30000).",
+    ],
+)  # fmt: skip
+def test_a_limit_that_does_not_fit_beside_the_prompt_is_lowered_for_that_request_alone(post, upstream, message):
+    upstream.will(Failure(400, {"error": {"message": message}}), Reply(Text("ok")))
+    for _ in range(2):
+        assert post("chat", HI | {"model": "chat", "max_tokens": 8000}).status == 200
+    assert [seen.body["max_tokens"] for seen in upstream.seen] == [8000, 2768, 8000]
+
+
+@pytest.mark.parametrize(
+    ("api", "message"),
+    [
+        ("messages", "messages.1.content.0: Invalid `signature` in `thinking` block"),
+        ("messages", "The block is bound to a different conversation"),
+        ("responses", "The encrypted content gAAA could not be verified."),
+        ("gemini", "Corrupted thought signature."),
+    ],
+)
+def test_a_refused_seal_is_stripped_for_good_and_newer_ones_still_go(agent, upstream, api, message):
+    def answer(seen):
+        if any(seal == "b2xk" for _, seal in seen.thoughts):
+            return Failure(400, {"error": {"message": message}})
+        return Reply(Thought("hm", seal="bmV3" if seen.calls else "b2xk"), Call("read", {"path": "a"}))
+
+    upstream.will(answer)
+    loop = agent(api, api, tools={"read": PATH}).say("go")
+    for _ in range(3):
+        loop.give(loop.turn().ids[0], "text")
+    assert [[seal for _, seal in seen.thoughts] for seen in upstream.seen] == [[], ["b2xk"], [], ["bmV3"]]
+
+
+def test_a_mend_that_did_not_help_is_not_remembered(post, upstream):
+    upstream.will(Failure(400, {"error": {"message": "Unsupported parameter: 'temperature'"}}))
+    assert post("chat", HI | {"model": "chat", "temperature": 0.5}).status == 400
+    upstream.will(Reply(Text("ok")))
+    post("chat", HI | {"model": "chat", "temperature": 0.5}).read()
+    assert ["temperature" in seen.body for seen in upstream.seen] == [True, False, True]
+
+
+def test_what_the_task_needs_is_never_dropped_to_please_an_upstream(post, upstream):
+    upstream.will(Failure(400, {"error": {"message": "Unsupported parameter: 'tools'"}}))
+    response = post("chat", offering("chat", {"read": PATH}, model="chat"))
+    assert (response.status, b"Unsupported parameter" in response.read(), len(upstream.seen)) == (400, True, 1)
+
+
+def test_a_grammar_that_still_fails_names_the_likely_tools(post, upstream):
+    upstream.will(Failure(400, {"error": {"message": "Failed to parse grammar"}}))
+    huge = {"type": "object", "properties": {f"p{n}": {"type": "string"} for n in range(50)}}
+    assert (
+        "cause: huge, small"
+        in post("chat", offering("chat", {"small": PATH, "huge": huge}, model="chat")).read().decode()
+    )
+
+
+OVERFLOWS = [
+    (400, {"error": {"message": "request (40211 tokens) exceeds the available context size (32768 tokens)"}}),
+    (
+        400,
+        {
+            "object": "error",
+            "message": "The input (40211 tokens) is longer than the model's context length (32768 tokens).",
+        },
+    ),
+    (400, {"error": {"code": "1261", "message": "Prompt too long"}}),
+    (
+        400,
+        [{"error": {"message": "The input token count (40211) exceeds the maximum number of tokens allowed (32768)"}}],
+    ),
+    (400, {"error": {"message": "Your request exceeded model token limit: 32768 (requested: 40211)"}}),
+    (500, {"error": {"message": "Context size has been exceeded."}}),
+]
+
+
+@pytest.mark.parametrize(("status", "body"), OVERFLOWS)
+def test_an_overflow_is_put_in_the_words_that_make_each_agent_compact(post, upstream, status, body):
+    upstream.will(Failure(status, body))
+    sizes = ": 40211 tokens > 32768 maximum" if "40211" in json.dumps(body) else ""
+    cues = {
+        "chat": '"code":"context_length_exceeded"',
+        "responses": '"code":"context_length_exceeded"',
+        "messages": f'"message":"prompt is too long{sizes}',
+        "gemini": "exceeds the maximum number of tokens allowed",
+    }
+    for client, cue in cues.items():
+        response = post(client, history(client, model="chat", stream=True))
+        assert (response.status, cue in response.read().decode()) == (400, True)
+    assert len(upstream.seen) == len(cues)
+
+
+def test_an_empty_turn_is_asked_for_again_and_then_reported(post, upstream):
+    upstream.will(Reply(), Reply(Text("ok")))
+    assert b'"ok"' in post("responses", {"model": "chat", "input": "hi", "stream": True}).read()
+    upstream.will(Reply())
+    response = post("responses", {"model": "chat", "input": "hi", "stream": True})
+    assert (response.status, b"holds nothing" in response.read()) == (502, True)
