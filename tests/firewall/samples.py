@@ -34,6 +34,7 @@ TOKENS = [
     ("Google key", "AI" + "za" + jumble(35)),
     ("Google token", "ya29" + "." + jumble(80)),
     ("Hugging Face token", "hf" + "_" + jumble(34)),
+    ("toolbridge key", "tb" + "-" + jumble(43)),
     ("Groq key", "gsk" + "_" + jumble(52)),
     ("xAI key", "xai" + "-" + jumble(80)),
     ("npm token", "npm" + "_" + jumble(36)),

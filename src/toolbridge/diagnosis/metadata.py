@@ -48,20 +48,12 @@ def _details(call: Call, code: str) -> str:
 
 
 def _tools(call: Call) -> Iterator[Finding]:
-    dropped = _details(call, "tool_dropped")
-    missing = call.tools_offered - call.tools_delivered if call.attempts else 0
-    if missing > 0:
-        summary = (
-            f"Only {call.tools_delivered} of the {call.tools_offered} tools that the agent offered reached the model"
-        )
-    elif dropped:
-        summary = "A tool that the agent offered did not reach the model"
-    else:
+    if not call.attempts or call.tools_delivered >= call.tools_offered:
         return
     yield Finding(
         "warning" if call.tools_delivered else "error",
         "tools_not_delivered",
-        f"{summary}: {dropped}." if dropped else f"{summary}.",
+        f"Only {call.tools_delivered} of the {call.tools_offered} tools that the agent offered reached the model.",
         "The model will say that it lacks them. Check the provider's remove_fields and quirks.",
     )
 

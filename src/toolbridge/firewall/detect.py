@@ -100,9 +100,11 @@ class Literals:
         forms = {form: kind for value, kind in kinds.items() if len(value) >= shortest for form in _forms(value)}
         self._forms = list(forms.items())
         self._automaton = BytesAhoCorasick(forms, MatchKind.LeftmostLongest) if forms else None
+        # With a few words that start alike, the automaton stops at every such letter. One word is found at once.
+        self._each = [BytesAhoCorasick([form]) for form in forms] if len(forms) <= 8 else []
 
     def find(self, data: bytes) -> list[Found]:
-        if self._automaton is None:
+        if self._automaton is None or (self._each and not any(one.find_matches_as_indexes(data) for one in self._each)):
             return []
         found = []
         for index, start, end in self._automaton.find_matches_as_indexes(data):

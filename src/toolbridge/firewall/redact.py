@@ -1,6 +1,7 @@
 """Blotting secrets out of what is kept or shown: traces, exports and error messages."""
 
 import builtins
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,8 @@ from toolbridge.firewall.scan import Scanner
 from toolbridge.jsontext import decode, encode
 
 _DATA = b"data:"
+_OBJECTS = re.compile(rb"data:[ \t]*(\{.*)")
+_EVENTS = msgspec.json.Decoder()
 
 
 class Redactor:
@@ -36,6 +39,8 @@ class Redactor:
 
     def stream(self, data: builtins.bytes) -> builtins.bytes:
         """A recorded event stream, in which a secret may be split over several events."""
+        if self._is_clean_stream(data):
+            return data
         lines = data.splitlines(keepends=True)
         events = {number: _event(line) for number, line in enumerate(lines) if line[:5] == _DATA}
         changed = [self._redact_pieces(slots) for slots in channels(list(events.values()))]
@@ -44,10 +49,17 @@ class Redactor:
                 line = lines[number]
                 if event != _event(line):
                     lines[number] = b"data: " + encode(event) + line[len(line.rstrip()) :]
-        elif not self._scanner.may_find(plainly_escaped(data)):
-            return data
         redacted = b"".join([_DATA + self.bytes(line[5:]) if line[:5] == _DATA else self.bytes(line) for line in lines])
         return data if redacted == data else redacted
+
+    def _is_clean_stream(self, data: builtins.bytes) -> bool:
+        """A quick look, which decodes all the events in one call. False if in doubt."""
+        try:
+            events = _EVENTS.decode_lines(b"\n".join(_OBJECTS.findall(data)))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return False
+        texts = "\n".join(["".join([holder[key] for holder, key in slots]) for slots in channels(events)])
+        return not (self._scanner.may_find(utf8(texts)) or self._scanner.may_find(plainly_escaped(data)))
 
     def _redact_pieces(self, slots: list[Slot]) -> bool:
         """Put each secret's marker in the piece where it begins, and take the rest of it out of those that follow."""

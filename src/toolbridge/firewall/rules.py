@@ -134,15 +134,16 @@ def _is_assigned_password(match: Match) -> bool:
     return bool(match["quote"]) or not _EXPRESSION.fullmatch(value)
 
 
-def _rule(kind: str, anchors: str, pattern: str, accepts: Callable[[Match], bool]) -> Rule:
-    return Rule(kind, anchors.encode().split(), pattern, accepts)
+def _rule(kind: str, anchors: str | list[str], pattern: str, accepts: Callable[[Match], bool]) -> Rule:
+    words = anchors.split() if isinstance(anchors, str) else anchors
+    return Rule(kind, [word.encode() for word in words], pattern, accepts)
 
 
 def _token(kind: str, anchors: str, pattern: str, accepts: Callable[[Match], bool] = _is_real) -> Rule:
     return _rule(kind, anchors, rf"{_TOKEN_START}(?P<secret>{pattern})", accepts)
 
 
-def _assignment(kind: str, anchors: str, name: str, accepts: Callable[[Match], bool]) -> Rule:
+def _assignment(kind: str, anchors: str | list[str], name: str, accepts: Callable[[Match], bool]) -> Rule:
     sign = (
         rf"(?:{_QUOTE}\]?)?{_SPACE}*+(?::{_SPACE}*+(?:str|string|String){_SPACE}*+)?(?::=|=>|[:=]){_SPACE}*+"
         r"|(?:(?<=--password)|(?<=--api-key)|(?<=--token)|(?<=--secret)) (?!-)"
@@ -173,6 +174,9 @@ _URL_PASSWORD = (
     r"(?P<secret>(?:[^\x00-\x20\"'`\\/<>\[\]]|\\++u(?!00[0-7])[0-9A-Fa-f]{4}){4,256})@(?=[\w\[$%{<])"
 )
 
+# Every reply counts its tokens and models talk of them, so this word is an anchor only where a sign may follow.
+_TOKEN_ANCHORS = ["OKEN", "--token", *(f"oken{c}" for c in "=:\"'`\\\t"), *(f"oken {c}" for c in "=: \\\t")]
+
 # The more telling kinds come first.
 RULES = [
     _rule("private key", "-----BEGIN", _PRIVATE_KEY, lambda match: bool(_KEY_MATERIAL.search(match[0]))),
@@ -187,6 +191,7 @@ RULES = [
     _token("Google key", "AIza", r"AIza[\w-]{35}(?![\w+-])"),
     _token("Google token", "ya29. GOCSPX-", r"(?:ya29\.(?:c\.)?|GOCSPX-)[\w-]{24,}+"),
     _token("Hugging Face token", "hf_", r"hf_[A-Za-z0-9]{30,}+"),
+    _token("toolbridge key", "tb-", r"tb-(?:launch-[\w-]{32}|[\w-]{43})(?![\w-])", _is_real_and_random),
     _token("Groq key", "gsk_", r"gsk_[A-Za-z0-9]{40,}+"),
     _token("xAI key", "xai-", r"xai-[A-Za-z0-9]{40,}+"),
     _token("npm token", "npm_", r"npm_[A-Za-z0-9]{36,}+"),
@@ -211,5 +216,5 @@ RULES = [
     _assignment("API key", "pi_key pi-key piKey pikey PI_KEY PIKEY", r"(?i:pi[_-]?key)", _is_assigned_password),
     # Much else is called a key or a token, so these must look random.
     _assignment("key", "_KEY -Key ss_key ssKey te_key teKey ntKey", r"(?i:(?:ss|te|nt)?[_-]?key)", _is_real_and_random),
-    _assignment("token", "oken OKEN", r"oken|OKEN", _is_real_and_random),
+    _assignment("token", _TOKEN_ANCHORS, r"oken|OKEN|--token", _is_real_and_random),
 ]
