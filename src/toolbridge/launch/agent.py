@@ -60,7 +60,7 @@ class Command(Struct, frozen=True):
     arguments: list[str]
     variables: dict[str, str]
     notes: list[str] = field(default_factory=list)
-    restart_code: int | None = None  # the exit code by which the agent asks to be started again
+    afterwards: Callable[[], None] | None = None
 
 
 class Agent(Struct, frozen=True):

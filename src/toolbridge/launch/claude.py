@@ -21,6 +21,7 @@ _WITHOUT_ANTHROPIC = {
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_AUTO_MODE_SERVER": "0",
         "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # it begins the prompt and varies, which defeats a prefix cache
+        "CLAUDE_CODE_DISABLE_1M_CONTEXT": "1",  # or it rewrites a saved model "opus" as "opus[1m]"
         "ENABLE_TOOL_SEARCH": "false",
     },
     "permissions": {"deny": ["WebSearch"]},

@@ -1,11 +1,13 @@
 """Hermes Agent: its flags name a provider, but only a config file can describe one."""
 
+import re
 from pathlib import Path
 
 from toolbridge.jsontext import Json, dumps
 from toolbridge.launch.agent import KEY_VARIABLE, PROVIDER, Agent, Command, Launch, Menu
 
 _ADMINISTRATORS_FOLDER = "/etc/hermes"
+_OWN_WINDOW = re.compile(r"^model:.*\n(?:[ #].*\n|\n)*? +context_length: *(\d{1,12})", re.MULTILINE)
 
 
 def _command(launch: Launch) -> Command:
@@ -21,7 +23,15 @@ def _command(launch: Launch) -> Command:
         provider = PROVIDER
         launch.write("config.yaml", {"providers": {PROVIDER: _provider(launch.url, launch.menu)}})
         variables |= {"HERMES_MANAGED_DIR": str(launch.folder), KEY_VARIABLE: launch.key}
-    return Command(["--provider", provider, "--model", model.name, *launch.arguments], variables)
+    return Command(["--provider", provider, "--model", model.name, *launch.arguments], variables, _notes(launch))
+
+
+def _notes(launch: Launch) -> list[str]:
+    file = Path(launch.environment.get("HERMES_HOME") or Path.home() / ".hermes", "config.yaml")
+    found = _OWN_WINDOW.search(file.read_text(errors="replace")) if file.is_file() else None
+    if found and launch.menu.model.context_window not in (None, int(found[1])):
+        return [f"Hermes applies model.context_length ({found[1]}) in {file} to every model. Remove it there."]
+    return []
 
 
 def _provider(url: str, menu: Menu) -> Json:

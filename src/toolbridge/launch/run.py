@@ -48,7 +48,7 @@ async def run(
         command = agent.command(Launch(url, key, menu, executable, arguments, environment, Path(folder)))
         for note in command.notes:
             tell(note)
-        while True:
-            code = await process.run([executable, *command.arguments], environment | command.variables)
-            if code != command.restart_code:
-                return code
+        code = await process.run([executable, *command.arguments], environment | command.variables)
+        if command.afterwards:
+            command.afterwards()
+        return code
