@@ -1,0 +1,172 @@
+"""`toolbridge doctor`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolbridge.cli.options import (
+    ApiOption,
+    BaseUrlOption,
+    ConfigOption,
+    ContextWindowOption,
+    JsonOption,
+    KeyEnvOption,
+    ModelOption,
+    OneOff,
+)
+from toolbridge.cli.output import plain, print_json, print_table, remark, say
+from toolbridge.config.errors import ConfigError, suggest
+
+if TYPE_CHECKING:
+    from toolbridge.cli.setup import Setup
+    from toolbridge.config.settings import Config, Model
+    from toolbridge.doctor.report import Report
+
+app = typer.Typer()
+
+_EXIT_CODES = {"works": 0, "fails": 1, "unknown": 3}  # 2 is a mistake on the command line
+
+
+@app.command()
+def doctor(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[MODEL]", help="By default the only model, or the one that routes lead to.")
+    ] = None,
+    save: Annotated[bool, typer.Option("--save", help="Write what was found into the config.")] = False,
+    as_json: JsonOption = False,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, max=86400, help="How long to wait for each reply.")
+    ] = 180,
+    long_prompt: Annotated[
+        int | None,
+        typer.Option(metavar="WORDS", min=0, max=2_000_000, help="The long prompt's length: 20000, or 0 for none."),
+    ] = None,
+    config_file: ConfigOption = None,
+    base_url: BaseUrlOption = None,
+    key_env: KeyEnvOption = None,
+    api: ApiOption = None,
+    model: ModelOption = None,
+    context_window: ContextWindowOption = None,
+) -> None:
+    """Find out whether an agent would work with a model, and if not, why.
+
+    It runs real tool loops and sends one long prompt: about 22,000 input tokens in all. The exit code is 0 if an agent
+    would work, 1 if not, and 3 if that could not be found out.
+    """
+    import asyncio
+
+    from toolbridge.doctor.checkup import check_agents, check_model
+    from toolbridge.doctor.report import Report
+
+    if name and model and name != model:
+        raise typer.BadParameter("give either this or MODEL.", param_hint="--model")
+    report = Report()
+    check_agents(report)
+    if ready := _check_settings(report, config_file, OneOff(base_url, key_env, api, name or model, context_window)):
+        setup, chosen = ready
+        asyncio.run(
+            check_model(
+                setup.config,
+                chosen,
+                report,
+                seconds=timeout,
+                long_prompt=long_prompt,
+                progress=lambda step: remark(f"{step}..."),
+            )
+        )
+        if save and report.findings["reply"].result == "ok":
+            _save(setup, chosen, report)
+    if as_json:
+        summary = {"model": report.model or None, "verdict": report.verdict, "checks": list(report.findings.values())}
+        print_json(summary | {"settings": report.settings, "saved": report.saved})
+    else:
+        _print(report, save)
+    raise typer.Exit(_EXIT_CODES[report.verdict])
+
+
+def _check_settings(report: "Report", config_file: Path | None, one_off: OneOff) -> "tuple[Setup, Model] | None":
+    """The settings and the model to test, unless they are not fit to be used."""
+    from toolbridge.cli.setup import prepare
+    from toolbridge.cli.upstreams import how_to_set_key, lacks_key
+    from toolbridge.upstream.endpoint import without_credentials
+
+    try:
+        setup = prepare(config_file, one_off)
+        model = _choose(setup.config, one_off.model)
+    except ConfigError as error:
+        detail, _, advice = plain(str(error)).partition("\n")
+        report.add("config", "failed", detail, advice)
+        return None
+    config, source = setup.config, "the command line" if setup.one_off else setup.paths.config
+    if model is None:
+        advice = f"Name the one to test: toolbridge doctor MODEL. The models are: {', '.join(config.models)}."
+        report.add("config", "ok", f"{len(config.models)} models, from {source}", advice)
+        return None
+    report.model = model.name
+    report.add("config", "ok", f"{model.upstream_model} at {without_credentials(model.base_url)}, from {source}")
+
+    if lacks_key(model, config.secrets):
+        report.add("key", "failed", "is missing", f"To give it, {how_to_set_key(model, setup.paths)}")
+        return None
+    detail = "is set" if config.secrets.keys_of(model) and model.auth != "none" else "none is configured"
+    others = {name: provider for name, provider in config.providers.items() if name != model.provider}
+    if keyless := [name for name, provider in others.items() if lacks_key(provider, config.secrets)]:
+        advice = f"For {keyless[0]}, {how_to_set_key(others[keyless[0]], setup.paths)}"
+        report.add("key", "warning", f"{detail}; other providers lack theirs: {', '.join(keyless)}", advice)
+    else:
+        report.add("key", "ok", detail)
+    return setup, model
+
+
+def _choose(config: "Config", name: str | None) -> "Model | None":
+    """Never a guess, since the requests may cost money."""
+    if name and name not in config.models:
+        raise ConfigError(f'There is no model "{name}". {suggest(name, config.models)}')
+    names = {name} if name else {route.model for route in config.routes.values()} or set(config.models)
+    return config.models[names.pop()] if len(names) == 1 else None
+
+
+def _save(setup: "Setup", model: "Model", report: "Report") -> None:
+    import msgspec
+
+    from toolbridge.cli.register import save_provider
+    from toolbridge.config.edit import editing, put
+    from toolbridge.quirks import merge
+
+    name = model.name
+    for provider, table in setup.one_off.get("providers", {}).items():
+        save_provider(setup.paths, provider, table, {name: setup.one_off["models"][name]})
+    with editing(setup.paths) as document:
+        if document["models"][name]["provider"] != model.provider:  # the name was taken
+            name = f"{model.provider}/{name}"
+        settings = dict(report.settings)
+        if "quirks" in settings:  # the lists of things to drop add up
+            quirks = merge(document["models"][name].get("quirks", {}), settings["quirks"])
+            settings["quirks"] = msgspec.json.decode(msgspec.json.encode(quirks))
+        put(document, "models", name, settings)
+    report.saved = True
+    remark(f'Saved the model "{name}" in {setup.paths.config}.')
+
+
+def _print(report: "Report", was_asked_to_save: bool) -> None:
+    from toolbridge.jsontext import dumps
+
+    findings = report.findings.values()
+    print_table(["check", "result", "detail"], [[found.check, found.result, found.detail] for found in findings])
+    if advice := [f for f in findings if f.advice and not (report.saved and f.mended_by_saving)]:
+        say("\nWhat to do:\n" + "\n".join(f"  {finding.check}: {finding.advice}" for finding in advice))
+    if report.settings and (report.saved or not was_asked_to_save):
+        quirks = {f"quirks.{name}": value for name, value in report.settings.get("quirks", {}).items()}
+        settings = {name: value for name, value in report.settings.items() if name != "quirks"} | quirks
+        say("\nSaved:" if report.saved else "\n--save would write:")
+        say("\n".join(f"  {name} = {dumps(value)}" for name, value in settings.items()))
+    elif was_asked_to_save and not report.saved:
+        say("\nNothing was saved, since the model did not answer.")
+    model = f" with {report.model}" if report.model else ""
+    verdicts = {
+        "works": f"An agent would work{model}.",
+        "fails": f"An agent would not work{model}. Failed: {', '.join(report.failures)}.",
+        "unknown": f"It is not known whether an agent would work{model}.",
+    }
+    say(f"\n{verdicts[report.verdict]}")

@@ -1,0 +1,1 @@
+"""The check-up: playing an agent against one model, and reporting what was seen."""

@@ -1,0 +1,148 @@
+"""The agent that the doctor plays. It asks as Codex does, since only Responses has both kinds of tool."""
+
+import asyncio
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from toolbridge import sse
+from toolbridge.config.settings import Config, Model
+from toolbridge.config.tables import Toml
+from toolbridge.conversation.errors import ApiError
+from toolbridge.diagnosis.finding import excerpt
+from toolbridge.firewall.redact import Redactor
+from toolbridge.gateway.caller import Caller
+from toolbridge.gateway.exchange import Exchange
+from toolbridge.gateway.gateway import Gateway
+from toolbridge.gateway.inbound import Inbound
+from toolbridge.gateway.outlet import Write
+from toolbridge.gateway.upstream import Upstream
+from toolbridge.jsontext import Json, decode, encode
+from toolbridge.protocols import responses
+from toolbridge.protocols.errors import error_from
+from toolbridge.quirks import Overrides, merge
+from toolbridge.store.records import OWNER, Call, ClientKey
+from toolbridge.upstream.targets import credentials_of, target_of
+
+ROOM_TO_THINK = 2048  # output tokens
+FEW_TOKENS = 16  # for a request that is sent only to be counted
+_AS_CODEX: Json = {"stream": True, "store": False, "include": ["reasoning.encrypted_content"]}
+
+
+class Turn(Struct):
+    """One request, and the reply as an agent would get it."""
+
+    call: Call
+    items: list[Json] = field(default_factory=list)
+    error: ApiError | None = None
+
+    @property
+    def text(self) -> str:
+        messages = (item for item in self.items if item["type"] == "message")
+        return "".join(part.get("text", "") for message in messages for part in message["content"])
+
+    @property
+    def tool_calls(self) -> list[Json]:
+        return [item for item in self.items if item["type"] in ("function_call", "custom_tool_call")]
+
+    @property
+    def was_read(self) -> bool:
+        """Whether the model got to the prompt. A reply of a few tokens may still fail, as half a call or a thought."""
+        return not self.error or self.call.first_token_seconds is not None or self.call.usage is not None
+
+    @property
+    def prompt_tokens(self) -> int | None:
+        """By the server's own count."""
+        usage = self.call.usage
+        return usage.input if usage and usage.input and not usage.estimated else None
+
+    @property
+    def first_token_seconds(self) -> float | None:
+        """Of the attempt that was answered, so that refusals before it do not count."""
+        call = self.call
+        if call.first_token_seconds is None:
+            return None
+        return max(call.attempts[-1].seconds - (call.seconds - call.first_token_seconds), 0)
+
+
+class Agent:
+    """Has a gateway of its own with no routes, so that the model under test is the one that answers."""
+
+    def __init__(self, config: Config, model: Model, seconds: float) -> None:
+        self.gateway = Gateway(replace(config, routes={}))
+        self.model = model
+        self.seconds = seconds  # for each request
+        self.turns: list[Turn] = []
+        self.changes: Toml = {}  # the settings that are in force besides the user's
+        self._redactor = Redactor([config.secrets.owner_key, *credentials_of(model, config.secrets)])
+
+    @property
+    def upstream(self) -> Upstream:
+        return self.gateway.upstream(self.model)
+
+    async def ask(
+        self, history: list[Json], tools: list[Json], *, limit: int = ROOM_TO_THINK, seconds: float | None = None
+    ) -> Turn:
+        request: Json = {"model": self.model.name, "input": history, "max_output_tokens": limit, **_AS_CODEX}
+        if tools:
+            request |= {"tools": tools, "tool_choice": "auto"}
+        parser, events = sse.Parser(), list[Json]()
+
+        async def write(data: bytes) -> None:
+            events.extend(decode(payload) for payload in parser.feed(data) if payload != b"[DONE]")
+
+        async def open_stream() -> Write:
+            return write
+
+        caller = Caller(ClientKey(OWNER), "doctor")
+        exchange = Exchange(self.gateway, Inbound(responses.PROTOCOL, encode(request), caller, open_stream))
+        turn, seconds = Turn(exchange.call), seconds or self.seconds
+        try:
+            async with asyncio.timeout(seconds):
+                await exchange.run()
+        except TimeoutError:
+            turn.error = ApiError("timeout", f"The reply was not finished within {seconds:g} s.")
+        except ApiError as error:
+            turn.error = error
+        if turn.call.error and not turn.error:  # the stream had begun, so the failure is in it
+            turn.error = error_from(turn.call.error, turn.call.status)
+        turn.items = [event["item"] for event in events if event["type"] == "response.output_item.done"]
+        self.turns.append(turn)
+        return turn
+
+    @property
+    def counts_tokens(self) -> bool:
+        """Whether the server's counts are evidence. Some report none, and some the same for every prompt."""
+        return len({turn.prompt_tokens for turn in self.turns} - {None}) > 1
+
+    @property
+    def learnt(self) -> Overrides:
+        """The quirks that the gateway has learnt, and that the settings do not have yet."""
+        target = self.upstream.known_target
+        if target is None:
+            return {}
+        before = target_of(self.model, target.protocol).quirks
+        return {
+            n: value for n, value in self.upstream.learnt.items() if getattr(before, n) != getattr(target.quirks, n)
+        }
+
+    def change(self, **settings: Any) -> None:
+        """Go on with other settings, and with all that has been learnt."""
+        if quirks := merge(self.changes.get("quirks", {}), self.learnt, settings.pop("quirks", {})):
+            self.changes["quirks"] = quirks
+        if target := self.upstream.known_target:
+            settings.setdefault("api", target.protocol.name)
+        self.changes |= {name: value for name, value in settings.items() if value != getattr(self.model, name)}
+        self.model = replace(self.model, **settings, quirks=merge(self.model.quirks, quirks))
+        config = self.gateway.config
+        self.gateway.configure(replace(config, models=config.models | {self.model.name: self.model}))
+
+    def quote(self, said: object, length: int = 200) -> str:
+        """A server's or a model's words: one short line, with no key and nothing that is not printable."""
+        line = excerpt(self._redactor.text(str(said)), length)
+        return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+
+
+def message(role: str, text: str) -> Json:
+    return {"type": "message", "role": role, "content": text}

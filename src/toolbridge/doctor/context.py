@@ -1,0 +1,95 @@
+"""How long a prompt may be: what the settings and the server say, and what a long one shows."""
+
+from toolbridge.config.settings import LARGEST
+from toolbridge.conversation.ids import new_id
+from toolbridge.doctor.agent import FEW_TOKENS, Agent, Turn, message
+from toolbridge.doctor.errors import add_error
+from toolbridge.doctor.report import Report
+from toolbridge.jsontext import Json
+
+_USUAL_LENGTH = 20_000  # tokens: about what a coding agent sends before it has read a file
+_USUAL_SECONDS = 60
+_LEAST_WINDOW = 10_000  # below this, no coding agent's instructions and tools fit
+_ROOMY_WINDOW = 64_000  # Hermes does not start with less
+_FILLER = "the old man and his dog went down to sea "  # words that are one token each in any vocabulary
+_WORDS_PER_MESSAGE = 250
+_RAISE = (
+    "Raise the server's context length (-c for llama.cpp, OLLAMA_CONTEXT_LENGTH for Ollama, --max-model-len for vLLM)."
+)
+
+
+async def check_long_prompt(agent: Agent, report: Report, length: int | None) -> int | None:
+    """The window, if the prompt ran into it. A server that refuses does so at once, however slow its model."""
+    check, words = "long prompt", length or _USUAL_LENGTH
+    seconds = agent.seconds if length else min(agent.seconds, _USUAL_SECONDS)
+    turn = await agent.ask(_long_history(words), [], limit=FEW_TOKENS, seconds=seconds)
+    error, counted = turn.error, turn.prompt_tokens
+    if error and error.kind == "context_overflow" and error.overflow:
+        report.add(check, "ok", f"{words:,} words were refused with an error, not cut in silence")
+        return error.overflow[1]
+    if error and error.kind in ("context_overflow", "too_large"):
+        report.add(check, "warning", f"{words:,} words were refused: {agent.quote(error)}", _RAISE)
+    elif error and error.kind == "timeout":
+        advice = f"To wait longer, give --long-prompt {words} and --timeout."
+        report.add(check, "unclear", f"{words:,} words got no reply within {seconds:g} s", advice)
+    elif error and not turn.was_read:
+        add_error(report, agent, check, error, f"{words:,} words")
+    elif not (counted and agent.counts_tokens):
+        report.add(
+            check, "unclear", f"{words:,} words were accepted, but the server's counts do not show if all were read"
+        )
+    elif counted >= 0.95 * words:
+        report.add(check, "ok", f"{words:,} words were read whole ({counted:,} tokens)")
+    else:
+        detail = f"cut in silence: {words:,} words were counted as {counted:,} tokens"
+        # An agent that knows the window compacts before it gets there.
+        is_known = agent.model.context_window is not None and agent.model.context_window <= counted + _WORDS_PER_MESSAGE
+        report.add(check, "warning" if is_known else "failed", detail, _RAISE, mended=not is_known)
+        return None if is_known else counted
+    return None
+
+
+def _long_history(words: int) -> list[Json]:
+    """Many messages, as an agent's history has: Ollama cuts by leaving out the oldest."""
+    text = (_FILLER * (_WORDS_PER_MESSAGE // len(_FILLER.split()))).strip()
+    pairs = -(-words // (2 * _WORDS_PER_MESSAGE))
+    history = [message(role, text) for _ in range(pairs) for role in ("user", "assistant")]
+    # Some servers do not count what they have cached, so no two runs begin alike.
+    history[0] = message("user", f"{new_id()} {text}")
+    return [*history, message("user", "Say hi.")]
+
+
+def check_window(agent: Agent, report: Report, listed: int | None, measured: int | None) -> None:
+    check, configured = "context window", agent.model.context_window
+    listed = listed if listed and listed <= LARGEST else None
+    known = {"the long prompt": measured, "the server's word": listed, "the settings": configured}
+    window = min(filter(None, known.values()), default=None)
+    if window is None:
+        advice = "Set the model's context_window, so that agents compact in time."
+        return report.add(check, "unclear", "neither the server nor the settings give it", advice)
+    detail = f"{window:,} tokens, by {next(source for source, size in known.items() if size == window)}"
+    advice = ""
+    if configured != window:
+        detail += f"; the settings have {f'{configured:,}' if configured else 'none'}"
+        advice = f"Set context_window = {window}, so that agents compact in time."
+        report.settings["context_window"] = window
+    more = _RAISE if window in (measured, listed) else "Raise context_window, if the server takes more."
+    if window < _LEAST_WINDOW:
+        report.add(check, "failed", f"{detail}: too few for a coding agent's instructions and tools", more)
+    elif window < _ROOMY_WINDOW:
+        detail += f": agents will compact often, and Hermes needs {_ROOMY_WINDOW:,}"
+        report.add(check, "warning", detail, f"{advice} {more}".strip())
+    else:
+        report.add(check, "warning" if advice else "ok", detail, advice)
+    return None
+
+
+def add_first_token(report: Report, turns: list[Turn]) -> None:
+    """Takes the least request and the long one, since the time grows with the prompt."""
+    times = [
+        f"{turn.first_token_seconds:.2f} s for {size}"
+        for turn, size in zip(turns, ("a short prompt", "the long one"), strict=False)
+        if turn.first_token_seconds is not None
+    ]
+    if times:
+        report.add("first token", "ok", ", ".join(times))

@@ -1,0 +1,85 @@
+"""Whether the server is there, and which protocols it speaks."""
+
+import asyncio
+
+from toolbridge.conversation.errors import ApiError
+from toolbridge.doctor.agent import FEW_TOKENS, Agent, Turn, message
+from toolbridge.doctor.errors import add_error
+from toolbridge.doctor.report import Report
+from toolbridge.protocols.registry import PROTOCOLS
+from toolbridge.upstream.discovery import ServedModel, list_models, probe
+
+
+async def check_listing(agent: Agent, report: Report) -> ServedModel | None:
+    """The model's entry in the server's list. A server needs no list to work, so only silence is a failure."""
+    name = agent.model.upstream_model
+    try:
+        served = await list_models(agent.model, agent.gateway.config.secrets)
+    except ApiError as error:
+        if error.message.startswith(("Cannot connect", "No connection", "The certificate")):
+            report.add("server", "failed", agent.quote(error, 400), "Check base_url, and that the server is running.")
+        else:
+            report.add("server", "warning", f"gave no list of its models: {agent.quote(error)}")
+        return None
+    entry = next((model for model in served if model.id == name), None)
+    if entry:
+        report.add("server", "ok", "answers, and lists the model")
+    else:
+        listed = agent.quote(", ".join(model.id for model in served)) or "none"
+        advice = "If the model is one of these, set its upstream_model to that name."
+        report.add("server", "warning", f'answers, but does not list "{name}". It lists: {listed}', advice)
+    return entry
+
+
+async def check_protocols(agent: Agent, report: Report) -> bool:
+    """Whether there is a protocol to go on in. The agent is left on it."""
+    configured, errors = agent.model.api, await _probe_all(agent)
+    spoken = [name for name, error in errors.items() if error is None]
+    lacking = [name for name, error in errors.items() if error and _rules_out(error)]
+    unclear = [name for name in PROTOCOLS if name not in spoken + lacking]
+    groups = (("speaks", spoken), ("not", lacking), ("unclear", unclear))
+    detail = "; ".join(f"{label} {', '.join(names)}" for label, names in groups if names)
+    if not spoken:
+        # The most telling error is one that is not just a missing path.
+        telling = min(filter(None, errors.values()), key=lambda error: (_rules_out(error), error.kind == "not_found"))
+        error, when = errors.get(configured or "") or telling, "no request with a tool got through"
+        if not configured or error.kind == "timeout":
+            add_error(report, agent, "protocols", error, when)
+            return False
+        # The gateway tries again where a probe does not.
+        report.add("protocols", "unclear", f"using {configured}, though {when}: {agent.quote(error)}")
+    elif configured in lacking:
+        advice = f'Set api = "{spoken[0]}", which the later checks used.'
+        report.add("protocols", "failed", f"api is {configured}, but the server {detail}", advice, mended=True)
+        agent.change(api=spoken[0])
+    else:
+        agent.change(api=configured or spoken[0])
+        report.add("protocols", "ok", f"using {agent.model.api}; {detail}")
+    return True
+
+
+async def _probe_all(agent: Agent) -> dict[str, ApiError | None]:
+    gateway, errors = agent.gateway, dict[str, ApiError | None]()
+    for name in sorted(PROTOCOLS, key=lambda name: name != agent.model.api):
+        try:
+            async with asyncio.timeout(agent.seconds):
+                errors[name] = await probe(gateway.client, agent.model, gateway.config.secrets, PROTOCOLS[name])
+        except TimeoutError:
+            errors[name] = ApiError("timeout", f"No answer came within {agent.seconds:g} s.")
+            break  # the others would take as long
+    return errors
+
+
+def _rules_out(error: ApiError) -> bool:
+    return error.kind in ("not_found", "invalid_request") or error.status == 501
+
+
+async def check_reply(agent: Agent, report: Report) -> Turn | None:
+    """The least request. It tells a model that does not answer from one that has trouble with tools."""
+    turn = await agent.ask([message("developer", "Be brief."), message("user", "Say hi.")], [], limit=FEW_TOKENS)
+    # A model that thinks first may get no further in so few tokens.
+    if turn.error and turn.first_token_seconds is None:
+        add_error(report, agent, "reply", turn.error)
+        return None
+    report.add("reply", "ok", "answers a request without tools")
+    return turn

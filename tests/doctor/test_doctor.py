@@ -1,0 +1,311 @@
+"""`toolbridge doctor` against a scripted model that has one fault at a time."""
+
+import json
+import re
+import tomllib
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.support.command import free_port
+from tests.support.upstream import APIS, KEY, After, Call, Edited, Failure, Gate, Reply, Text, Thought, Verbatim
+from toolbridge.cli import app
+
+PATCH = "*** Begin Patch\n*** Add File: hello.txt\n+hello\n*** End Patch"
+READ = Call("read_file", {"path": "note.txt"})
+GLM_READ = "<tool_call>read_file<arg_key>path</arg_key><arg_value>note.txt</arg_value></tool_call>"
+
+
+def sound(seen):
+    """What a good model answers."""
+    if seen.results:
+        return Reply(Text(f"It says {seen.results[0][1]}."))
+    if "apply_patch" in seen.tools:
+        return Reply(Call("apply_patch", PATCH if seen.tools["apply_patch"] is None else {"input": PATCH}))
+    return Reply(READ) if seen.tools else Reply(Text("Hi."))
+
+
+def reading(*parts, **options):
+    """A good model, but for what it writes when it is asked to read the file."""
+    return lambda seen: (
+        Reply(*parts, **options) if list(seen.tools) == ["read_file"] and not seen.calls else sound(seen)
+    )
+
+
+def server(model=sound, *, drops=lambda schema: False, window=10**9):
+    """A server that counts a prompt's words as its tokens, after leaving out the tools that it drops."""
+
+    def answer(seen):
+        seen.tools = {name: schema for name, schema in seen.tools.items() if not drops(schema)}
+        tokens = min(100 + 30 * len(seen.tools) + sum(len(text.split()) for _, text in seen.said), window)
+        step = model(seen)
+
+        def recount(events):
+            count = r'("(?:prompt_tokens|input_tokens|promptTokenCount)": )(100|40)\b'
+            return json.loads(
+                re.sub(count, lambda found: f"{found[1]}{tokens - 100 + int(found[2])}", json.dumps(events))
+            )
+
+        return Edited(step, recount) if isinstance(step, Reply) else step
+
+    return answer
+
+
+def refusal(status, message):
+    return Failure(status, {"error": {"message": message}})
+
+
+class Checkup:
+    def __init__(self, done):
+        self.code, self.report = done.exit_code, json.loads(done.stdout)
+        self.settings = self.report["settings"]
+        self.checks = {check["check"]: check for check in self.report["checks"]}
+
+    def __getitem__(self, check):
+        return f"{self.checks[check]['result']}: {self.checks[check]['detail']}"
+
+
+@pytest.fixture
+def doctor(toolbridge, upstream):
+    """Runs on a config of one model, `m`, which speaks the protocol that `name` ends in."""
+
+    def configure(name="chat", more=""):
+        toolbridge.home.mkdir(exist_ok=True)
+        base_url = f"{upstream.url}/{'v1beta' if name == 'gemini' else 'v1'}"
+        (toolbridge.home / "config.toml").write_text(
+            f'[providers.p]\nbase_url = "{base_url}"  # mine\nkey_env = "UPSTREAM_KEY"\n\n'
+            f'[models.m]\nprovider = "p"\nupstream_model = "{name}"\n{more}\n'
+        )
+
+    def run(*arguments):
+        arguments = ["doctor", "--json", *map(str, arguments)]
+        return Checkup(CliRunner().invoke(app, arguments, env=toolbridge.env, catch_exceptions=False))
+
+    toolbridge.env["UPSTREAM_KEY"] = KEY
+    upstream.will(server())
+    upstream.paths["/v1/models"] = Verbatim({"data": [{"id": name} for name in upstream.models]})
+    configure()
+    run.configure = configure
+    run.saved = lambda: tomllib.loads((toolbridge.home / "config.toml").read_text())
+    return run
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_sound_model_passes_in_each_protocol(doctor, upstream, api):
+    doctor.configure(api, "context_window = 200000")
+    upstream.will(server(reading(Thought("I should read it."), READ)))
+    found = doctor()
+    assert (found.code, found.report["verdict"]) == (0, "works")
+    assert {name for name, check in found.checks.items() if check["result"] != "ok"} <= {"agents"}
+    assert re.fullmatch(rf"ok: using (\S*{api}); speaks \1; not \S+, \S+, \S+", found["protocols"])
+    assert found["tool calls"] == "ok: come natively"
+    assert ("sent as it is" if api == "responses" else "sent as a function") in found["freeform tool"]
+    assert "read whole" in found["long prompt"]
+    assert not upstream.refusals
+
+
+def test_a_leak_is_named_and_saved(doctor, upstream, toolbridge):
+    upstream.will(server(reading(Text(GLM_READ))))
+    found = doctor("--save")
+    assert found["tool calls"] == "ok: leak as text in the glm dialect, and are lifted"
+    assert doctor.saved()["models"]["m"].items() >= {"api": "openai-chat", "tool_call_parser": "glm"}.items()
+    assert "# mine" in (toolbridge.home / "config.toml").read_text()
+    again = doctor()
+    assert (again.code, again.settings) == (0, {})
+
+
+@pytest.mark.parametrize(
+    ("parser", "leak", "dialect"), [("off", GLM_READ, "glm"), ("auto", '[read_file(path="note.txt")]', "llama")]
+)
+def test_a_leak_that_is_not_lifted_fails_until_its_parser_is_saved(doctor, upstream, parser, leak, dialect):
+    doctor.configure(more=f'tool_call_parser = "{parser}"')
+    upstream.will(server(reading(Text(leak))))
+    found = doctor()
+    assert found.code == 1
+    assert found["tool calls"].startswith(f"failed: leak as text in the {dialect} dialect")
+    assert doctor("--save").code == 0
+    assert doctor.saved()["models"]["m"]["tool_call_parser"] == dialect
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (server(drops=lambda schema: True), "failed: dropped in silence"),
+        (server(reading(Text("I cannot."))), 'failed: .*"I cannot."; the tool reaches the model'),
+        (reading(Text("I cannot.")), "failed: .*unclear whether the tool arrives"),  # every count is the same
+        (server(reading(Call("read_file", {}))), "failed: asked to read note.txt"),
+        (server(lambda seen: Reply(READ)), "failed: .*called it again"),
+        (server(lambda seen: refusal(400, "no tool role") if seen.results else sound(seen)), "failed: .*no tool role"),
+        (server(reading(Thought("Hmm"), truncated=True)), "unclear: .*limit on output"),
+    ],
+)
+def test_why_a_function_loop_does_not_finish(doctor, upstream, answer, expected):
+    upstream.will(answer)
+    found = doctor("--long-prompt", 0)
+    assert re.match(expected, found["function tool"])
+    assert found.code == (3 if expected.startswith("unclear") else 1)
+    assert found["long prompt"] == "not tested: "
+
+
+def without_parameters(seen):
+    return Reply(Call("apply_patch", "")) if None in seen.tools.values() else sound(seen)
+
+
+@pytest.mark.parametrize(
+    ("answer", "fault"),
+    [(server(drops=lambda schema: schema is None), "dropped in silence"), (server(without_parameters), "no input")],
+)
+def test_a_freeform_tool_that_the_server_spoils_is_mended_by_saving(doctor, upstream, answer, fault):
+    doctor.configure("responses", 'quirks = { drop_fields = ["user"] }')
+    upstream.will(answer)
+    found = doctor()
+    assert found.code == 1
+    assert re.match(f"failed: .*{fault}.*sent as a function, it was called", found["freeform tool"])
+    assert doctor("--save").code == 0
+    quirks = {"drop_fields": ["user"], "freeform_tools": False, "freeform_history": False}
+    assert doctor.saved()["models"]["m"]["quirks"] == quirks
+    assert doctor()["freeform tool"].startswith("ok")
+
+
+def test_a_model_that_ignores_the_freeform_tool_is_not_blamed_on_the_server(doctor, upstream):
+    doctor.configure("responses")
+    upstream.will(server(lambda seen: Reply(Text("No.")) if "apply_patch" in seen.tools else sound(seen)))
+    found = doctor()
+    assert found["freeform tool"].startswith("warning: sent as it is")
+    assert (found.code, found.settings) == (0, {"api": "openai-responses"})
+
+
+def test_a_refusal_is_reported_with_its_mend(doctor):
+    doctor.configure("glm-responses")
+    found = doctor()
+    assert found.code == 0
+    assert re.search("ResponseCustomToolCall.*freeform_history = False", found["refusals"])
+    assert found.settings["quirks"] == {"freeform_history": False}
+
+
+def test_a_long_prompt_that_is_cut_in_silence(doctor, upstream):
+    upstream.will(server(window=16384))
+    found = doctor()
+    assert found.code == 1
+    assert found["long prompt"] == "failed: cut in silence: 20,000 words were counted as 16,384 tokens"
+    assert doctor("--save").code == 0
+    assert doctor.saved()["models"]["m"]["context_window"] == 16384
+    assert doctor()["long prompt"].startswith("warning: cut in silence")
+
+
+def test_counts_that_never_change_are_no_evidence_of_a_cut(doctor, upstream):
+    upstream.will(sound)
+    found = doctor()
+    assert found.code == 0
+    assert found["long prompt"].startswith("unclear")
+    assert found["context window"].startswith("unclear")
+
+
+def test_a_refused_long_prompt_gives_the_true_window(doctor, upstream):
+    doctor.configure(more="context_window = 128000")
+    too_long = refusal(400, "request (20391 tokens) exceeds the available context size (4096 tokens)")
+    upstream.will(server(lambda seen: too_long if len(seen.said) > 9 else sound(seen)))
+    found = doctor("--save")
+    assert found["long prompt"].startswith("ok: 20,000 words were refused")
+    assert found["context window"].startswith("failed: 4,096 tokens, by the long prompt; the settings have 128,000")
+    assert found.code == 1  # no setting makes it larger
+
+
+def test_the_wrong_protocol(doctor):
+    doctor.configure("responses", 'api = "openai-chat"')
+    found = doctor()
+    assert (found.code, found.settings) == (1, {"api": "openai-responses"})
+    assert found["protocols"].startswith("failed: api is openai-chat, but the server speaks openai-responses")
+    assert found["function tool"].startswith("ok")
+
+
+def test_a_model_that_only_thinks_in_a_few_tokens_still_passes(doctor, upstream):
+    upstream.will(server(lambda seen: Reply(Thought("Hmm")) if seen.body["max_tokens"] < 99 else sound(seen)))
+    found = doctor()
+    assert found.code == 0
+    assert found["freeform tool"].startswith("ok")
+    assert "read whole" in found["long prompt"]
+
+
+def test_errors_that_the_gateway_gets_past_are_no_failure(doctor, upstream):
+    doctor.configure(more='api = "openai-chat"')
+    upstream.will(refusal(502, "hiccup"), refusal(502, "hiccup"), server())
+    found = doctor()
+    assert found.code == 0
+    assert re.match("unclear: .*hiccup", found["protocols"])
+    assert re.match("warning: .*hiccup", found["refusals"])
+
+
+def test_a_server_that_is_down(doctor, toolbridge, upstream):
+    config = toolbridge.home / "config.toml"
+    config.write_text(config.read_text().replace(upstream.url, f"http://me:hunter2pass@127.0.0.1:{free_port()}"))
+    found = doctor("--save")
+    assert (found.code, found.report["saved"]) == (1, False)
+    assert found["server"].startswith("failed: Cannot connect")
+    assert found["function tool"] == "not tested: "
+    assert "hunter2pass" not in json.dumps(found.report)
+
+
+@pytest.mark.parametrize("answer", [refusal(429, "slow down"), After(Gate(), Reply(Text("Hi.")))])
+def test_a_busy_or_slow_server_proves_nothing(doctor, upstream, answer):
+    upstream.will(answer)
+    found = doctor("--timeout", 1)
+    assert (found.code, found.report["verdict"]) == (3, "unknown")
+    assert found["protocols"].startswith("unclear")
+
+
+def test_a_missing_key_sends_nothing(doctor, toolbridge, upstream):
+    del toolbridge.env["UPSTREAM_KEY"]
+    found = doctor()
+    assert (found.code, found["key"]) == (1, "failed: is missing")
+    assert "UPSTREAM_KEY" in found.checks["key"]["advice"]
+    assert not upstream.received
+
+
+def test_a_refused_key_is_not_repeated(doctor, toolbridge, upstream):
+    key = toolbridge.env["UPSTREAM_KEY"] = "wrong-0123456789-abcdefghij"
+    upstream.paths["/v1/chat/completions"] = refusal(401, f"{'x' * 180} {key} is not valid")
+    found = doctor()
+    assert (found.code, found["key"]) == (1, "failed: the server refused it")
+    assert key[:12] not in json.dumps(found.report)
+
+
+def test_the_table_keeps_a_models_text_as_text(doctor, toolbridge, upstream):
+    upstream.will(server(reading(Text(f"\x1b[2J\x9b[red]\u202e\nconfig ok {KEY}"))))
+    done = toolbridge("doctor", check=False)
+    assert r"\x1b[2J\x9b[red]\u202e config ok" in done.stdout
+    assert KEY not in done.stdout
+    assert done.stdout.endswith("An agent would not work with m. Failed: function tool.\n")
+    assert "Running a loop with a function tool" in done.stderr
+
+
+def test_which_model_is_tested(doctor, upstream):
+    other = '[models.other]\nprovider = "p"\nupstream_model = "responses"\n'
+    doctor.configure(more=other)
+    assert doctor().code == 3
+    assert doctor("othre")["config"] == 'failed: There is no model "othre". Did you mean "other"?'
+    assert not upstream.received
+    doctor.configure(more=other + '[routes."*"]\nmodel = "other"')
+    assert doctor("m").code == 0
+    assert {seen.model for seen in upstream.seen} == {"chat"}
+    assert doctor().report["model"] == "other"
+
+
+def test_a_broken_config(doctor):
+    doctor.configure(more="context_windw = 1")
+    found = doctor()
+    assert found.code == 1
+    assert re.match("failed: .*context_windw", found["config"])
+
+
+def test_a_one_off_upstream_is_saved_beside_a_model_of_the_same_name(doctor, toolbridge, upstream):
+    doctor.configure(more='[models.chat]\nprovider = "p"')
+    upstream.paths["/v1/models"] = Verbatim({"data": [{"id": "chat", "max_model_len": 131072}]})
+    (toolbridge.folder / "codex").touch(0o755)
+    toolbridge.env["PATH"] = str(toolbridge.folder)
+    found = doctor("--base-url", upstream.url, "--key-env", "UPSTREAM_KEY", "--save")
+    assert found["agents"].startswith("ok: on PATH: codex; not on PATH: claude")
+    assert found["context window"] == "ok: 131,072 tokens, by the server's word"
+    _, taken, added = doctor.saved()["models"].values()
+    assert taken == {"provider": "p"}
+    assert added.items() >= {"upstream_model": "chat", "api": "openai-chat", "context_window": 131072}.items()
