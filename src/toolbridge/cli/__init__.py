@@ -24,6 +24,7 @@ COMMAND_MODULES = [
     "key",
     "trace",
     "usage",
+    "ui",
 ]
 
 # Rich would double the time that `--help` takes, and its tracebacks can show local variables, keys among them.

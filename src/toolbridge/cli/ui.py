@@ -1,0 +1,71 @@
+"""`toolbridge ui`: the dashboard."""
+
+import sys
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from toolbridge.cli.options import ConfigOption
+from toolbridge.cli.output import remark, say
+from toolbridge.cli.stored import saved_config
+
+app = typer.Typer()
+
+
+@app.command()
+def ui(
+    gateway: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Open a running gateway's dashboard, which also shows the calls under way."),
+    ] = None,
+    port: Annotated[
+        int, typer.Option("--port", metavar="PORT", min=0, max=65535, show_default=False, help="By default a free one.")
+    ] = 0,
+    browser: Annotated[bool, typer.Option("--open/--no-open", help="Whether to open the link in a browser.")] = True,
+    config_file: ConfigOption = None,
+) -> None:
+    """Open the dashboard: diagnosis, calls, conversations, usage and health.
+
+    It prints a link that signs one browser in. No gateway has to be running.
+    """
+    if gateway is not None and port:
+        raise typer.BadParameter("with --gateway, nothing is served here.", param_hint="--port")
+    config = saved_config(config_file)
+    if gateway is not None:
+        open_dashboard(_root_of(gateway), config.secrets.owner_key, browser)
+        return
+
+    import asyncio
+
+    from toolbridge.dashboard.standalone import serving
+
+    async def serve() -> None:
+        async with serving(config, port) as url:
+            open_dashboard(url, config.secrets.owner_key, browser)
+            remark("Ctrl-C stops the dashboard.")
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())
+
+
+def open_dashboard(root_url: str, owner_key: str, browser: bool) -> None:
+    import threading
+    import webbrowser
+
+    from toolbridge.dashboard.passes import SECONDS, sign_in_link
+
+    remark(f"This link opens the dashboard once, within {SECONDS['link'] // 60} minutes:")
+    say(sign_in_link(root_url, owner_key))
+    if browser and sys.stdout.isatty():
+        # With a link of its own, so that the printed one still works. Some browsers return only when they are closed.
+        threading.Thread(target=webbrowser.open, args=[sign_in_link(root_url, owner_key)]).start()
+
+
+def _root_of(url: str) -> str:
+    with suppress(ValueError):
+        if (parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname:
+            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/v1').removesuffix('/ui')}"
+    raise typer.BadParameter("expected a URL such as http://127.0.0.1:8329.", param_hint="--gateway")

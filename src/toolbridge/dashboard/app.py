@@ -1,0 +1,105 @@
+"""Answers the requests under /ui/: who may look, and what a browser may do with the answer.
+
+Every page lies directly under that path and every link is relative, so a reverse proxy may put any prefix ahead of it.
+"""
+
+import asyncio
+import hmac
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from toolbridge.config.settings import Config
+from toolbridge.dashboard import passes
+from toolbridge.dashboard.pages import PAGES
+from toolbridge.dashboard.render import notice
+from toolbridge.dashboard.visit import Refusal, Visit
+from toolbridge.store.database import Database
+from toolbridge.store.errors import StoreError
+from toolbridge.store.links import spend_link
+from toolbridge.store.records import Call
+
+_STATIC = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+# Its own, so that a slow page never holds up a gateway's name look-ups or its stored state.
+_workers = ThreadPoolExecutor(2, "toolbridge-dashboard")
+
+
+async def answer(
+    request: web.BaseRequest, config: Config, database: Callable[[], Database], active: Mapping[str, Call] | None
+) -> web.Response:
+    """The caller has checked the Host header. `active` holds the calls under way, where there is a gateway."""
+    in_flight = None if active is None else [replace(call, wire=None) for call in reversed(list(active.values()))]
+    response = await asyncio.wrap_future(_workers.submit(_respond, request, config, database, in_flight))
+    response.headers.update(_HEADERS)
+    return response
+
+
+def _respond(
+    request: web.BaseRequest, config: Config, database: Callable[[], Database], in_flight: list[Call] | None
+) -> web.Response:
+    name, key = request.path.removeprefix("/ui/"), config.secrets.owner_key
+    try:
+        match request.method, name:
+            case "GET" | "HEAD", "/ui":
+                return _redirect("ui/")
+            case "GET" | "HEAD", _ if name in _STATIC:
+                body = (Path(__file__).with_name("static") / name).read_bytes()
+                return web.Response(body=body, content_type=_STATIC[name], charset="utf-8")
+            case "GET", "enter":
+                return _enter(request, key, database)
+            case "POST", "leave":
+                response = _redirect("./")
+                response.del_cookie(passes.cookie_name(key), path="")
+                return response
+        if not _is_owner(request, key):
+            raise Refusal(401, "Sign in", "The dashboard is for the gateway's owner.")
+        if name not in PAGES:
+            raise Refusal(404, "No such page", "The dashboard has no page at this address.")
+        if request.method not in ("GET", "HEAD"):
+            raise Refusal(405, "Nothing can be changed here", "The dashboard only reads.")
+        return PAGES[name](Visit(name, request.query, config, database(), in_flight))
+    except Refusal as refusal:
+        return notice(refusal)
+    except StoreError as error:
+        return notice(Refusal(503, "The traces cannot be read", str(error)))
+
+
+def _is_owner(request: web.BaseRequest, key: str) -> bool:
+    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    if bearer.isascii() and hmac.compare_digest(bearer, key):
+        return True
+    return passes.is_valid(key, "session", request.cookies.get(passes.cookie_name(key), ""))
+
+
+def _enter(request: web.BaseRequest, key: str, database: Callable[[], Database]) -> web.Response:
+    link, response = request.query.get("link", ""), _redirect("./")
+    if passes.is_valid(key, "link", link) and spend_link(database(), link, passes.SECONDS["link"]):
+        response.set_cookie(
+            passes.cookie_name(key),
+            passes.issue(key, "session"),
+            path="",  # the browser then takes this page's folder, whatever a proxy calls it
+            httponly=True,
+            samesite="Lax",  # Strict would fail for a link that is clicked in a web terminal
+            secure=request.headers.get("x-forwarded-proto", "").startswith("https") or None,
+        )
+    elif not _is_owner(request, key):
+        raise Refusal(401, "This link does not work", "It was used, has expired, or was made with another key.")
+    return response
+
+
+def _redirect(location: str) -> web.Response:
+    return web.Response(status=303, headers={"location": location})

@@ -1,0 +1,248 @@
+"""The two sides of the gateway, row by row, with the note that explains each difference.
+
+Both bodies are read into the intermediate form, so what only one protocol spells in another way is no difference.
+"""
+
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from toolbridge.conversation.notes import Note
+from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.request import Request, qualified
+from toolbridge.dashboard.blocks import text_in
+from toolbridge.jsontext import decode, dumps, is_object, plain
+
+_LOOK_AHEAD = 30
+_ROWS = 24  # of each section
+_LAST_ROWS = 3  # shown even if they are the same: they are what is new in this call
+_CHARACTERS = 700
+_LEAD = 160  # characters shown ahead of the first difference
+_SETTINGS = ("model", "stream", "max_tokens", "temperature", "top_p", "top_k", "seed", "stop", "parallel_calls")
+# The notes that may explain a difference, by the kind of piece and by what differs in it.
+_CAUSES = {
+    ("setting", "gone"): "field_dropped thinking_off",
+    ("setting", "text"): "setting_clamped effort_mapped choice_relaxed thinking_off",
+    ("tool", "form"): "freeform_lowered",
+    ("tool", "name"): "tool_renamed namespace_flattened",
+    ("tool", "text"): "schema_rewritten",
+    ("tool", "gone"): "hosted_tool_dropped tool_dropped",
+    ("call", "form"): "freeform_history_lowered freeform_lowered call_kind_changed",
+    ("call", "name"): "tool_renamed namespace_flattened",
+    ("call", "id"): "call_id_collision",
+    ("call", "text"): "history_arguments_mended arguments_escaped arguments_decoded argument_retyped "
+    "blank_argument_removed patch_unwrapped secret_masked",
+    ("call", "new"): "call_lifted",
+    ("result", "id"): "call_id_collision",
+    ("result", "text"): "secret_masked result_media_moved image_described media_dropped",
+    ("result", "new"): "missing_result",
+    ("result", "gone"): "orphan_result",
+    ("reasoning", "gone"): "reasoning_dropped",
+    ("reasoning", "new"): "reasoning_restored reasoning_lifted",
+    ("media", "gone"): "image_described media_dropped",
+    ("media", "new"): "result_media_moved",
+    ("system", "gone"): "late_system",
+    ("system", "text"): "secret_masked",
+    ("user", "text"): "secret_masked late_system image_described media_dropped item_lowered",
+    ("user", "new"): "late_system orphan_result result_media_moved item_lowered",
+    ("assistant", "text"): "call_lifted reasoning_lifted secret_masked",
+    ("assistant", "gone"): "call_lifted reasoning_lifted",
+    ("item", "gone"): "item_lowered item_dropped reply_part_dropped",
+}
+
+
+class Piece(NamedTuple):
+    kind: str
+    text: str = ""
+    name: str = ""
+    form: str = ""  # of a tool or a call: function, freeform or hosted
+    id: str = ""
+
+
+class Side(NamedTuple):
+    piece: Piece
+    lead: str
+    changed: str
+    tail: str
+
+
+class Row(NamedTuple):
+    left: Side | None
+    right: Side | None
+    differs: list[str]
+    notes: list[Note]
+
+
+class Gap(NamedTuple):
+    """Rows that are not shown."""
+
+    same: int
+    changed: int
+
+
+Pair = tuple[Piece | None, Piece | None]
+
+
+def compare_requests(client: Request, upstream: Request, notes: list[Note]) -> dict[str, list[Row | Gap]]:
+    before, after = _settings(client), _settings(upstream)
+    settings = [(before.get(name), after.get(name)) for name in before | after]
+    return {
+        "Settings": _rows(settings, notes, _ROWS),
+        "Tools": _rows(_paired(_tools(client), _tools(upstream)), notes, 0),
+        "Messages": _rows(_paired(_messages(client), _messages(upstream)), notes, _LAST_ROWS),
+    }
+
+
+def compare_replies(upstream: list[Part], client: list[Part], notes: list[Note]) -> list[Row | Gap]:
+    before, after = (_pieces(("assistant", part) for part in parts) for parts in (upstream, client))
+    return _rows(_paired(before, after), notes, _ROWS)
+
+
+def _settings(request: Request) -> dict[str, Piece]:
+    values = {name: getattr(request, name) for name in _SETTINGS}
+    if choice := request.tool_choice:
+        values["tool_choice"] = choice.name or choice.mode
+    if thinking := request.thinking:
+        values["reasoning"] = thinking.effort or thinking.budget or "on"
+    if request.output_format:
+        values["output_format"] = asdict(request.output_format)
+    return {
+        name: Piece("setting", value if isinstance(value, str) else dumps(value), name)
+        for name, value in (values | request.extras).items()
+        if value not in (None, [], "")
+    }
+
+
+def _tools(request: Request) -> list[Piece]:
+    pieces = []
+    for tool in request.tools:
+        shape = tool.grammar.definition if tool.grammar else _tidy(bytes(tool.schema).decode(errors="replace"))
+        name = f"{tool.namespace.name}.{tool.name}" if tool.namespace else tool.name
+        pieces.append(Piece("tool", f"{plain(tool.description)}\n{shape}".strip(), name, tool.kind))
+    return pieces + [Piece("tool", "", tool.kind, "hosted") for tool in request.hosted_tools]
+
+
+def _messages(request: Request) -> list[Piece]:
+    return _pieces((message.role, part) for message in request.messages for part in message.parts)
+
+
+def _pieces(parts: Iterable[tuple[str, Part]]) -> list[Piece]:
+    """Texts that follow each other are joined, since protocols split them in different places."""
+    pieces = [piece for role, part in parts if (piece := _piece(role, part)).text or piece.id or piece.name]
+    joined: list[Piece] = []
+    for kind, run in groupby(pieces, lambda piece: piece.kind):
+        is_text, alike = kind in ("system", "user", "assistant", "reasoning"), list(run)
+        joined += [Piece(kind, "\n\n".join(piece.text for piece in alike))] if is_text else alike
+    return joined
+
+
+def _piece(role: str, part: Part) -> Piece:
+    text = text_in(part).strip()
+    match part:
+        case Text():
+            return Piece("system" if role == "developer" else role, text)
+        case ToolCall():
+            return Piece("call", _tidy(text), qualified(part.namespace, part.name), part.kind, part.id)
+        case ToolResult():
+            return Piece("result", text, id=part.call_id)
+    return Piece("reasoning" if isinstance(part, Reasoning) else "media" if isinstance(part, Media) else "item", text)
+
+
+def _tidy(text: str) -> str:
+    return dumps(decode(text)) if is_object(text) else text
+
+
+def _paired(left: list[Piece], right: list[Piece]) -> list[Pair]:
+    """The gateway keeps the order, so a short look ahead is enough, and time grows only with the length."""
+    pairs: list[Pair] = []
+    i = j = 0
+    while i < len(left) and j < len(right):
+        gone, new = _skips(left[i : i + _LOOK_AHEAD], right[j : j + _LOOK_AHEAD])
+        pairs += [(piece, None) for piece in left[i : i + gone]] + [(None, piece) for piece in right[j : j + new]]
+        if not gone and not new:
+            pairs.append((left[i], right[j]))
+            gone = new = 1
+        i, j = i + gone, j + new
+    return pairs + [(piece, None) for piece in left[i:]] + [(None, piece) for piece in right[j:]]
+
+
+def _skips(left: list[Piece], right: list[Piece]) -> tuple[int, int]:
+    """How many pieces at the head of each side have no partner."""
+    if (kind := left[0].kind) == right[0].kind:  # partners, unless a neighbour of their kind is the very same piece
+        left, right = (list(takewhile(lambda piece: piece.kind == kind, side)) for side in (left, right))
+        return _nearest([*map(_identity, left)], [*map(_identity, right)]) or (0, 0)
+    return (
+        _nearest([*map(_identity, left)], [*map(_identity, right)])
+        or _nearest([piece.kind for piece in left], [piece.kind for piece in right])
+        or (1, 1)
+    )
+
+
+def _nearest(left: list[object], right: list[object]) -> tuple[int, int] | None:
+    gone = [(left.index(right[0]), 0)] if right[0] in left else []
+    new = [(0, right.index(left[0]))] if left[0] in right else []
+    return min(gone + new, key=sum, default=None)
+
+
+def _identity(piece: Piece) -> object:
+    return piece.kind, piece.name if piece.kind == "tool" else piece.id or piece.text
+
+
+def _rows(pairs: list[Pair], notes: list[Note], last: int) -> list[Row | Gap]:
+    """The last rows, the first of each sort of difference, and as many of the latest differences as fit."""
+    differences = [_differences(*pair) for pair in pairs]
+    changed = [at for at, differs in enumerate(differences) if differs]
+    firsts = {(_either(pairs[at]).kind, *differences[at]): at for at in reversed(changed)}
+    wanted = [*range(max(len(pairs) - last, 0), len(pairs)), *firsts.values(), *reversed(changed)]
+    shown = set(list(dict.fromkeys(wanted))[:_ROWS])
+    rows: list[Row | Gap] = []
+    for is_shown, run in groupby(range(len(pairs)), shown.__contains__):
+        if is_shown:
+            rows += [_row(pairs[at], differences[at], notes) for at in run]
+        else:
+            hidden = [bool(differences[at]) for at in run]
+            rows.append(Gap(hidden.count(False), hidden.count(True)))
+    return rows
+
+
+def _differences(left: Piece | None, right: Piece | None) -> list[str]:
+    if not (left and right):
+        return ["gone" if left else "new"]
+    return [field for field, was, now in zip(Piece._fields, left, right, strict=True) if was != now]
+
+
+def _either(pair: Pair) -> Piece:
+    return next(filter(None, pair))
+
+
+def _row(pair: Pair, differs: list[str], notes: list[Note]) -> Row:
+    left, right = pair
+    start = end = 0
+    if left and right and "text" in differs:
+        start = _shared_start(left.text, right.text)
+        end = _shared_start(left.text[start:][::-1], right.text[start:][::-1])
+    sides = [piece and _side(piece, start, len(piece.text) - end if "text" in differs else 0) for piece in pair]
+    return Row(sides[0], sides[1], differs, list(_causes(_either(pair), differs, notes)))
+
+
+def _shared_start(one: str, other: str) -> int:
+    return bisect(range(len(one)), False, key=lambda at: not other.startswith(one[: at + 1]))
+
+
+def _side(piece: Piece, start: int, end: int) -> Side:
+    text, first = piece.text, max(start - _LEAD, 0)
+    last = first + _CHARACTERS
+    lead = "…" * (first > 0) + text[first:start]
+    return Side(piece, lead, text[start : min(end, last)], text[end:last] + "…" * (last < len(text)))
+
+
+def _causes(piece: Piece, differs: list[str], notes: list[Note]) -> Iterator[Note]:
+    # A change of form rewrites the text too.
+    fields = [field for field in differs if field != "text" or "form" not in differs]
+    for code in dict.fromkeys(code for field in fields for code in _CAUSES.get((piece.kind, field), "").split()):
+        candidates = [note for note in notes if note.code == code]
+        named = [note for note in candidates if piece.name and piece.name in note.detail]
+        yield from (named or candidates)[:1]

@@ -1,0 +1,63 @@
+"""One request for a page, by the owner."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+from urllib.parse import urlencode
+
+from toolbridge.config.settings import Config
+from toolbridge.store.database import Database
+from toolbridge.store.queries import find_call
+from toolbridge.store.records import Call
+
+Name = TypeVar("Name", bound=str)
+
+
+@dataclass
+class Refusal(Exception):
+    status: int
+    title: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Visit:
+    page: str
+    query: Mapping[str, str]
+    config: Config
+    database: Database
+    in_flight: list[Call] | None  # newest first; None where there is no gateway to ask
+
+    def text(self, name: str) -> str:
+        return self.query.get(name, "")
+
+    def number(self, name: str) -> float | None:
+        if not self.text(name):
+            return None
+        try:
+            if 0 <= (number := float(self.text(name))) < math.inf:
+                return number
+        except ValueError:
+            pass
+        raise Refusal(400, "The address is wrong", f"{name} must be a number, and not below zero.")
+
+    def choice(self, name: str, choices: Collection[Name], usual: Name) -> Name:
+        for choice in choices:
+            if choice == (self.text(name) or usual):
+                return choice
+        raise Refusal(400, "The address is wrong", f"{name} must be one of {', '.join(choices)}.")
+
+    def call(self, id: str) -> Call:
+        if id and (call := find_call(self.database, id)):
+            return call
+        raise Refusal(404, "No such call", "It has expired or been cleared, or it has not ended yet.")
+
+    def changed(self, **changes: object) -> str:
+        """The address of this page with some of its query changed."""
+        return link(self.page, **{**self.query, **changes})
+
+
+def link(page: str, /, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value not in ("", None)}, errors="replace")
+    return f"{page or './'}?{given}".removesuffix("?")
