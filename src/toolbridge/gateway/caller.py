@@ -13,6 +13,7 @@ from toolbridge.store.records import ClientKey
 _AGENTS = {"codex": "codex", "claude-cli": "claude", "opencode": "opencode", "geminicli": "gemini", "hermes": "hermes"}
 # The narrowest first: a subagent has a thread of its own within its parent's session.
 _SESSION_HEADERS = ("thread-id", "x-claude-code-agent-id", "x-claude-code-session-id", "x-session-id", "session-id")
+_SUBAGENT_HEADERS = ("x-openai-subagent", "x-claude-code-agent-id", "x-parent-session-id")
 
 
 class Caller(Struct):
@@ -34,7 +35,7 @@ def identify(key: ClientKey, headers: Mapping[str, str], launched_agent: str = "
     role = ""
     if kind == "auxiliary" or '"thread_title"' in headers.get("x-codex-turn-metadata", ""):
         role = "auxiliary"
-    elif kind == "subagent" or "x-openai-subagent" in headers or "x-claude-code-agent-id" in headers:
+    elif kind == "subagent" or any(name in headers for name in _SUBAGENT_HEADERS):
         role = "subagent"
     return Caller(key, agent, role, headers)
 
