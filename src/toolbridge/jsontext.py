@@ -19,7 +19,7 @@ encode = msgspec.json.Encoder().encode
 _ANY = msgspec.json.Decoder()
 _STRING = msgspec.json.Decoder(str)
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
-_BLANK = re.compile(rb'"(?: |\\[nrtf])*+"')
+_BLANK = re.compile(rb'"(?: |\\[nrtf])*+"').fullmatch
 # Escaped backslashes and whole pairs are matched too, so that only what is left can be a lone half.
 _SURROGATE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
@@ -55,7 +55,7 @@ def plain(text: LazyStr) -> str:
 def is_blank(text: LazyStr) -> bool:
     if isinstance(text, str):
         return not text or text.isspace()
-    return _BLANK.fullmatch(memoryview(text)) is not None
+    return _BLANK(text) is not None
 
 
 def present(fields: Json) -> Json:

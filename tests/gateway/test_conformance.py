@@ -22,12 +22,9 @@ NAME = "gpt-5-claude-4"
 def answer(seen):
     if seen.tools:
         return Reply(Call(next(iter(seen.tools)), {"location": "Paris"}))
-    # llm-comply 0.5.0 does not know `response.reasoning_summary_text.delta`, though the schema that it bundles does.
-    return (
-        Reply(Text("555"))
-        if seen.body.get("stream") or "count" in seen.text("user").lower()
-        else Reply(Thought("Hm."), Text("555"))
-    )
+    # It thinks only when asked to. llm-comply 0.5.0 takes `response.reasoning_summary_text.delta` for an unknown event,
+    # though the schema that it bundles has it.
+    return Reply(Thought("Multiply."), Text("555")) if "15 * 37" in seen.text("user") else Reply(Text("Hello."))
 
 
 @pytest.mark.parametrize("model", APIS)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.leaks import leak
 from tests.support.translating import PATH, answered, called, events_in, history, said
 from tests.support.upstream import APIS, Call, Edited, Failure, Reply, Text, Thought, Verbatim, chat_chunk
 
@@ -159,6 +160,20 @@ def test_a_model_whose_prompt_opens_its_reasoning_is_learnt_from_its_first_reply
     agent("responses", "chat").say("hi").turn()
     second = agent("responses", "chat").say("hi").turn()
     assert (second.thought, second.text) == ("Be short.", "Hello.")
+
+
+@pytest.mark.parametrize(
+    "part", [Call("read", {}, id="functions.read:0"), Text(leak("kimi", "read"))], ids=["call", "leak"]
+)
+def test_kimi_gets_its_own_form_of_id_back_and_no_other_model_does(agent, upstream, part):
+    upstream.will(Reply(part))
+    loop = agent("messages", "chat", tools=TOOLS).say("go")
+    for _ in range(3):
+        loop.give(loop.turn().ids[0], "contents")
+    assert [call_id for call_id, _ in upstream.last.results] == ["functions.read:0", "functions.read:1"]
+    loop.model = "messages"
+    loop.turn()
+    assert len(upstream.last.results) == 3
 
 
 def test_the_cache_key_is_the_same_within_a_conversation_and_differs_between_them(agent, upstream):

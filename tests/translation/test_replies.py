@@ -1,9 +1,11 @@
 """Replies as upstreams really send them. Nothing may be lost, and no failure may pass for a success."""
 
+import gc
 import json
 
 import pytest
 
+from tests.support.leaks import leak
 from tests.support.translating import PATH, codes, events_in, offering, output_of, received, stream_of, translation
 from tests.support.upstream import APIS, Call, Reply, Text, Thought, chat_chunk, gemini_chunk
 from toolbridge.conversation import parts as ir
@@ -348,6 +350,18 @@ def test_stop_sequences_hold_where_the_upstream_ignores_them(upstream, piece):
     )
     assert (text(reply), reply.ending.reason) == ("a < b </v safe", "stop")
     assert reply.ending.stop_sequence == (None if client == "chat" else "</verdict>")
+
+
+@pytest.mark.parametrize(
+    "part", [Call("read", {"path": "a"}), Text(leak("glm", "read", path="a"))], ids=["call", "leak"]
+)
+@every_client
+def test_a_finished_reply_leaves_no_cycle_to_keep_its_request_in_memory(client, part):
+    stream = stream_of(EVENTS["chat"](Reply(Thought("Hm."), Text("Hi."), part)))
+    output_of(asking(client, "chat"), stream)
+    gc.collect()
+    output_of(asking(client, "chat"), stream)
+    assert gc.collect() == 0
 
 
 def test_unknown_fields_of_a_chat_reply_reach_a_chat_client():

@@ -23,6 +23,7 @@ class Call:
         self._offered = offered
         self._results = results
         self.opener = self.dialect = self.name = ""
+        self.id = ""  # set by a grammar whose model relies on its own ids
         self.is_open = False
         self.is_freeform = False
         self.taken = False  # the latest markup is not text
@@ -86,6 +87,10 @@ class Call:
         if not self._output.native_reasoning:
             self._output.switch(thinking=False)
 
+    def forget_arguments(self) -> None:
+        """They refer back to the call, and a cycle would keep the whole request in memory."""
+        vars(self).pop("arguments", None)
+
     def settle(self) -> None:
         """What was read since the latest call goes the way that call went."""
         (self._output.drop if self.taken else self._output.write)(self._take_markup())
@@ -131,7 +136,7 @@ class Call:
         self._output.notes.warning("markup_not_lifted", reason)
 
     def _part(self) -> ToolCall:
-        return ToolCall("", self.name, "".join(self._pieces), "freeform" if self.is_freeform else "function")
+        return ToolCall(self.id, self.name, "".join(self._pieces), "freeform" if self.is_freeform else "function")
 
     def _take_markup(self) -> str:
         markup = "".join(self._markup) + self._cursor.drain()

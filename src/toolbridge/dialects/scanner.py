@@ -89,6 +89,8 @@ class Scanner:
         if not self.error:
             next(self._reader, None)
         self._reader.close()
+        self._cursor.shortcut = None
+        self._call.forget_arguments()
         output = self.output
         if self._assumed_reasoning and finished and output.thinking and not output.musings:
             # No closer came, so this was the answer, and the client must get it as one.
@@ -202,7 +204,7 @@ class Scanner:
     def _calls(self, opener: str, choices: Choices) -> Reading[bool]:
         """Read what an opener starts, and the closers after that. Returns whether it was well formed."""
         cursor, call = self._cursor, self._call
-        call.opener, call.taken, call.switched = opener, False, False
+        call.opener, call.id, call.taken, call.switched = opener, "", False, False
         start, problem = cursor.offset, "no call follows"
         for call.dialect, grammar in choices:
             try:

@@ -52,6 +52,8 @@ class Assembler:
         self.lessons: Overrides = {}  # quirks that the reply gave away
         self.started = self.ended = False
         self._events: list[Event] = []
+        self._drafts: list[Draft] = []
+        self._has_unknown = False
         self._open: dict[Draft, None] = {}  # an ordered set
         self._count = 0
         self._has_calls = self._is_cut = False
@@ -59,6 +61,11 @@ class Assembler:
         # Deltas of one part that arrive in one read travel as one, which spares every later stage.
         self._run: list[str] = []
         self._run_of: Draft | None = None
+
+    @property
+    def text(self) -> str | None:
+        """The text of every part, whole or not; None if the reply had events that were not understood."""
+        return None if self._has_unknown else "\n".join([draft.text for draft in self._drafts])
 
     def take(self) -> list[Event]:
         self._end_run()
@@ -72,6 +79,7 @@ class Assembler:
 
     def open(self, part: Part) -> Draft:
         draft = Draft(part)
+        self._drafts.append(draft)
         self._open[draft] = None
         if isinstance(part, Native) and not self.native:
             self.notes.loss("reply_part_dropped", f"the reply's `{part.kind}` has no form in the client's protocol")
@@ -133,6 +141,7 @@ class Assembler:
         self.end(draft)
 
     def unknown(self, payload: Json, draft: Draft | None = None) -> None:
+        self._has_unknown = True
         if not self.native:
             self.notes.loss(
                 "reply_event_dropped", f"the event `{payload.get('type')}` has no form in the client's protocol"

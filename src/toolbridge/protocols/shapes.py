@@ -10,6 +10,8 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.jsontext import ARRAY, NULL, OBJECT, STRING, Json, LazyStr, decode, opener
 
 T = TypeVar("T")
+_CHECKED_BYTES = 2**16
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class Shape(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
@@ -50,8 +52,8 @@ def _as_json(value: object) -> object:
 def read(data: bytes | Raw, annotation: type[T], path: str = "") -> T:
     """Decode, or raise the error that a client should see."""
     try:
-        if isinstance(data, bytes) and not data.isascii():
-            data.decode()  # strings that are left encoded are not checked by anything else
+        if isinstance(data, bytes):
+            _check_encoding(data)
         value: T = _read(data, annotation, path)
     except msgspec.DecodeError as error:
         raise invalid(f"The request is not valid JSON: {error}") from None
@@ -60,6 +62,11 @@ def read(data: bytes | Raw, annotation: type[T], path: str = "") -> T:
     except RecursionError:
         raise invalid("The request is nested too deeply.") from None
     return value
+
+
+def _check_encoding(body: bytes) -> None:
+    """Nothing else checks the strings that are left encoded. A long history's start was checked on earlier turns."""
+    body[-_CHECKED_BYTES:].lstrip(_CONTINUATION_BYTES).decode()
 
 
 def _read(data: bytes | Raw, annotation: Any, path: str) -> Any:

@@ -173,6 +173,7 @@ _ROWS: list[_Row] = [
     (r"flavored json schema|\$ref|\$defs|invalid schema for function", {"inline_refs": True, "plain_unions": True}),
     (_GRAMMAR, {"drop_keywords": ("pattern", "maxLength", "minLength", "maxItems", "minItems", "format")}),
     # History
+    (r"single tool.calls? at once", {"one_call_per_turn": True}),
     (r"length of 9", {"call_ids": "mistral"}),
     (r"id.*maximum length 40", {"max_id_length": 40}),
     (

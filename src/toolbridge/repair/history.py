@@ -11,7 +11,7 @@ from toolbridge.repair.crossing import Crossing
 from toolbridge.repair.ids import CallIds
 from toolbridge.repair.tools import Tools
 
-_NO_RESULT = Text("No result was recorded for this call. It may have been interrupted.")
+_NO_RESULT: list[Part] = [Text("No result was recorded for this call. It may have been interrupted.")]
 _ORPHAN = Text("The result of an earlier tool call:")
 _MEDIA_FOLLOWS = Text("The result is attached to the next message.")
 _MEDIA_OF_RESULTS = Text("Attached by the tool results above:")
@@ -41,9 +41,10 @@ class History:
 
     def repaired(self, messages: list[Message]) -> list[Message]:
         for message in messages:
+            parts = message.parts
             if message.role == "assistant":
                 self._assistant(message)
-            else:
+            elif len(parts) != 1 or type(only := parts[0]) is not ToolResult or not self._pair(only):
                 self._client(message)
         self._close_turn()
         out, quirks = self._out, self._crossing.quirks
@@ -69,9 +70,8 @@ class History:
         turn.extras = turn.extras or extras
         for part in parts:
             if type(part) is ToolCall:
-                call = self._tools.lower_call(part)
-                call.id = self._ids.for_upstream(part.id, call.name)
-                result = ToolResult(call.id, [_NO_RESULT])
+                call = self._tools.lower_call(part, self._ids)
+                result = ToolResult(call.id, _NO_RESULT)
                 turn.parts.append(call)
                 self._results.append(result)
                 self._waiting.setdefault(part.id, []).append(result)
@@ -81,12 +81,9 @@ class History:
                 turn.parts.append(part)
 
     def _client(self, message: Message) -> None:
-        parts = message.parts
-        if len(parts) == 1 and type(only := parts[0]) is ToolResult and self._pair(only):
-            return  # half of an agent's history
         rest: list[Part] = []
         has_results = False
-        for part in self._crossing.parts(parts):
+        for part in self._crossing.parts(message.parts):
             if type(part) is ToolResult:
                 if self._pair(part):
                     has_results = True

@@ -3,8 +3,7 @@
 import re
 
 from toolbridge.conversation.ids import new_id, stable_id
-from toolbridge.conversation.notes import Notes
-from toolbridge.quirks import Quirks
+from toolbridge.repair.crossing import Crossing
 
 # Ends the id of a call whose reasoning is in the store. No other id is looked up, so most requests need no query.
 _MARK = "_tb"
@@ -12,6 +11,7 @@ _MARK_LENGTH = 12
 _SAFE = re.compile(r"[a-zA-Z0-9_-]+").fullmatch
 # Long enough to be random, not counted.
 _UNIQUE = re.compile(r"[a-zA-Z0-9_-]{24,40}").fullmatch
+_KIMI = re.compile(r"functions\.\S+:\d+").fullmatch
 
 
 def is_marked(call_id: str) -> bool:
@@ -21,23 +21,25 @@ def is_marked(call_id: str) -> bool:
 class CallIds:
     """The ids of one conversation. What each becomes depends only on the calls before it."""
 
-    def __init__(self, quirks: Quirks, notes: Notes) -> None:
-        self._style, self._max_length = quirks.call_ids, quirks.max_id_length
-        self._notes = notes
+    def __init__(self, crossing: Crossing) -> None:
+        self._style, self._max_length = crossing.quirks.call_ids, crossing.quirks.max_id_length
+        self._notes = crossing.notes
+        # Kimi copies the ids that it sees in its history. Those that it wrote are tagged, to go back in its own form.
+        self._kimi_tag = f"call_k{crossing.issuer[:4]}"
         self._taken: set[str] = set()
 
     def for_upstream(self, call_id: str, name: str) -> str:
-        position = len(self._taken)
-        if is_marked(call_id):
+        taken, style = self._taken, self._style
+        if _MARK in call_id and is_marked(call_id):
             call_id = call_id[:-_MARK_LENGTH]
-        if call_id in self._taken or not call_id:
+        if call_id in taken or not call_id:
             if call_id:
                 self._notes.repair("call_id_collision", "calls in the history shared an id, and were told apart")
-            call_id = f"call_{stable_id(f'{call_id} {position}', 20)}"
-        self._taken.add(call_id)
-        if self._style == "kimi":
-            return f"functions.{name}:{position}"
-        if self._style == "mistral":
+            call_id = f"call_{stable_id(f'{call_id} {len(taken)}', 20)}"
+        taken.add(call_id)
+        if style == "kimi" or call_id.startswith(self._kimi_tag):
+            return f"functions.{name}:{len(taken) - 1}"
+        if style == "mistral":
             return stable_id(call_id, 9)
         if len(call_id) > self._max_length or not _SAFE(call_id):
             return f"call_{stable_id(call_id, 20)}"
@@ -47,7 +49,9 @@ class CallIds:
         """The upstream's own id is kept where it is sound, since its state may refer to it."""
         if call_id in self._taken:
             self._notes.repair("call_id_collision", "the upstream used a call id again, and it was replaced")
-        if call_id in self._taken or not _UNIQUE(call_id) or is_marked(call_id):
+        if self._style == "any" and _KIMI(call_id):
+            call_id = self._kimi_tag + new_id()
+        elif call_id in self._taken or not _UNIQUE(call_id) or is_marked(call_id):
             call_id = f"call_{new_id()}"
         self._taken.add(call_id)
         return call_id + (_MARK + new_id())[:_MARK_LENGTH] if after_reasoning else call_id

@@ -22,7 +22,7 @@ def repair(request: Request, model: str, crossing: Crossing) -> Repaired:
     if not request.messages:
         raise ApiError("invalid_request", "The request has no messages.")
     quirks = crossing.quirks
-    tools, ids = Tools(request, crossing), CallIds(quirks, crossing.notes)
+    tools, ids = Tools(request, crossing), CallIds(crossing)
     sent = replace(
         request,
         model=model,

@@ -13,6 +13,7 @@ from toolbridge.conversation.request import HostedTool, Request, Tool, ToolChoic
 from toolbridge.jsontext import as_object, dumps, is_object, plain
 from toolbridge.repair import schemas
 from toolbridge.repair.crossing import Crossing
+from toolbridge.repair.ids import CallIds
 
 _ONE_STRING = Raw(
     b'{"type":"object","properties":{"input":{"type":"string","description":"The tool\'s whole input, as raw text."}},'
@@ -37,7 +38,7 @@ class Tools:
         self.hosted = self._hosted(request)
         self.choice = self._choice(choice) if choice else None
 
-    def lower_call(self, call: ToolCall) -> ToolCall:
+    def lower_call(self, call: ToolCall, ids: CallIds) -> ToolCall:
         """A call in the history, as the upstream would have written it."""
         crossing = self._crossing
         name, namespace = call.name, call.namespace
@@ -50,7 +51,8 @@ class Tools:
         elif not (crossing.quirks.freeform_tools and crossing.quirks.freeform_history):
             arguments, kind = dumps({"input": arguments}), "function"
             crossing.notes.repair("freeform_history_lowered", f"earlier calls of {name} were sent as function calls")
-        return ToolCall(call.id, name, arguments, kind, namespace, call.extras and crossing.extras(call.extras))
+        extras = call.extras and crossing.extras(call.extras)
+        return ToolCall(ids.for_upstream(call.id, name), name, arguments, kind, namespace, extras)
 
     def _mended(self, call: ToolCall) -> str:
         self._crossing.notes.repair("history_arguments_mended", f"an earlier call of {call.name} had broken arguments")

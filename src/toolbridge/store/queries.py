@@ -1,5 +1,6 @@
 """What the commands and the dashboard ask of the traces. Each function blocks, and may raise StoreError."""
 
+import math
 import time
 from typing import Any, Literal, TypeAlias
 
@@ -166,13 +167,31 @@ def usage(database: Database, by: list[Grouping], where: Filter = EVERY_CALL) ->
     return dict(sorted(totals.items()))
 
 
-def over_time(database: Database, seconds: int, where: Filter = EVERY_CALL) -> list[Period]:
-    """For charts: each period of this length that had calls, oldest first. Periods are counted from the epoch."""
-    period = _period(seconds)
-    query = select(period, func.avg(calls.c.first_token_seconds), *_TOTALS).where(*_conditions(where))
+def over_time(
+    database: Database, seconds: int, by: Grouping, where: Filter = EVERY_CALL
+) -> tuple[list[Period], dict[str, Totals]]:
+    """For charts and their table, in one pass: each period that had calls, oldest first, and each group's totals.
+
+    Periods are counted from the epoch.
+    """
+    step = math.gcd(seconds, _QUARTER_HOUR) if by == "day" else seconds
+    groups = [_period(step), *([] if by == "day" else [calls.c[by]])]
+    waits = func.sum(calls.c.first_token_seconds), func.count(calls.c.first_token_seconds)
+    query = select(*waits, *_TOTALS, *groups).where(*_conditions(where)).group_by(*groups)
     with database.reading() as connection:
-        rows = connection.execute(query.group_by(period).order_by(period)).all()
-    return [Period(number * seconds, Totals(*totals), first_token) for number, first_token, *totals in rows]
+        rows = connection.execute(query).all()
+    periods: dict[int, tuple[Totals, float, int]] = {}
+    named: dict[str, Totals] = {}
+    for waited, timed, *row in rows:
+        totals, moment = Totals(*row[: len(_TOTALS)]), row[len(_TOTALS)] * step
+        name = _day(moment // _QUARTER_HOUR) if by == "day" else row[-1]
+        named[name] = named.get(name, Totals()) + totals
+        so_far = periods.get(start := moment // seconds * seconds, (Totals(), 0, 0))
+        periods[start] = so_far[0] + totals, so_far[1] + (waited or 0), so_far[2] + timed
+    return [
+        Period(start, totals, waited / timed if timed else None)
+        for start, (totals, waited, timed) in sorted(periods.items())
+    ], named
 
 
 def provider_health(database: Database, where: Filter = EVERY_CALL) -> dict[str, Health]:

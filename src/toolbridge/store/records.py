@@ -41,6 +41,7 @@ class Wire(Struct):
     upstream_request: bytes = b""
     upstream_reply: list[bytes] = field(default_factory=list)
     client_reply: list[bytes] = field(default_factory=list)
+    reply_text: str | None = None  # what the replies spell out in pieces, if known: it spares decoding them again
 
     @property
     def size(self) -> int:

@@ -10,7 +10,7 @@ from toolbridge.config.settings import Config
 from toolbridge.firewall.redact import Redactor
 from toolbridge.jsontext import encode
 from toolbridge.store.delta import Ends, shared_ends
-from toolbridge.store.records import Call
+from toolbridge.store.records import Call, Wire
 
 _CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 _OBJECT_START = b'{"'  # never inside a JSON string, where a quote is escaped, and so never inside a secret
@@ -30,12 +30,25 @@ class Scrubber:
         self._redactor = Redactor(secrets, sorted(patterns))
         self._has_patterns = bool(patterns)
 
-    def several(self, bodies: list[bytes]) -> list[bytes]:
-        """Most small bodies hold no secret, and one look at them all costs less than a look at each."""
-        return bodies if self._is_clean(b"\n".join(bodies)) else [self._redactor.bytes(body) for body in bodies]
+    def several(self, wires: list[Wire]) -> list[bytes]:
+        """The four bodies of each. Most hold no secret, and one look at them all costs less than a look at each."""
+        bodies = [body for wire in wires for body in (wire.client_request, wire.upstream_request, *_replies(wire))]
+        if self._are_clean(bodies, wires):
+            return bodies
+        redacted = self._redactor.bytes
+        return [
+            body
+            for wire in wires
+            for body in (redacted(wire.client_request), redacted(wire.upstream_request), *self.replies(wire))
+        ]
+
+    def replies(self, wire: Wire) -> list[bytes]:
+        """The upstream's reply and the client's."""
+        replies = _replies(wire)
+        return replies if self._are_clean(replies, [wire]) else [self.body(reply) for reply in replies]
 
     def body(self, body: bytes) -> bytes:
-        return self._redactor.stream(body) if is_stream(body) else self._redactor.bytes(body)
+        return self._redactor.bytes(body) if body.startswith(b"{") else self._redactor.stream(body)
 
     def request(self, body: bytes, stored: bytes) -> tuple[bytes, Ends]:
         """The body, and the ends that it shares with an earlier one. Those were stored, so they are clean."""
@@ -68,13 +81,18 @@ class Scrubber:
             return self._redactor.text(value.encode(errors="replace").decode())[:_LONGEST_TEXT]
         return value
 
+    def _are_clean(self, bodies: list[bytes], wires: list[Wire]) -> bool:
+        """A stream may split a secret over its events, so what it spells out must be clean too."""
+        texts = [wire.reply_text.encode() for wire in wires if wire.reply_text is not None]
+        return len(texts) == len(wires) and self._is_clean(b"\n".join(bodies + texts))
+
     def _is_clean(self, fragments: bytes) -> bool:
         """False if in doubt. A user's pattern is written for decoded text, which fragments of JSON cannot give."""
         return not self._has_patterns and self._redactor.bytes(fragments) == fragments
 
 
-def is_stream(body: bytes) -> bool:
-    return not body.startswith(b"{")
+def _replies(wire: Wire) -> list[bytes]:
+    return [b"".join(wire.upstream_reply), b"".join(wire.client_reply)]
 
 
 def _without_extras(call: Call) -> Call:

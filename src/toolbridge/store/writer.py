@@ -16,7 +16,7 @@ from toolbridge.store.database import Database, insert_rows, placeholder, storab
 from toolbridge.store.packs import BODIES, load_pack
 from toolbridge.store.records import Call, Wire
 from toolbridge.store.retention import prune, size_on_disk
-from toolbridge.store.scrub import Scrubber, is_stream
+from toolbridge.store.scrub import Scrubber
 from toolbridge.store.state import State
 
 _SMALL_REQUEST = 4096  # below this, looking for an earlier request costs more than it saves
@@ -107,12 +107,7 @@ class Writer:
             self._database.reclaim()
 
     def _pack_small(self, calls: list[tuple[Call, Wire]], batch: "_Batch") -> None:
-        bodies: list[bytes] = []
-        for _, wire in calls:
-            bodies += wire.client_request, wire.upstream_request
-            for reply in b"".join(wire.upstream_reply), b"".join(wire.client_reply):
-                bodies.append(self._scrubber.body(reply) if is_stream(reply) else reply)
-        id, data = self._new_id(), delta.pack(self._scrubber.several(bodies))
+        id, data = self._new_id(), delta.pack(self._scrubber.several([wire for _, wire in calls]))
         batch.packs.append(_Pack(id, None, max(call.started for call, _ in calls), None, b"", 0, data))
         share = size_on_disk(data) // len(calls)
         for slot, (call, _) in enumerate(calls):
@@ -127,8 +122,7 @@ class Writer:
 
         client, client_ends = self._scrubber.request(wire.client_request, earlier[0] if earlier else b"")
         upstream, upstream_ends = self._scrubber.request(wire.upstream_request, earlier[1] if earlier else b"")
-        replies = [self._scrubber.body(b"".join(pieces)) for pieces in (wire.upstream_reply, wire.client_reply)]
-        bodies = [client, upstream, *replies]
+        bodies = [client, upstream, *self._scrubber.replies(wire)]
         kept = [client_ends, upstream_ends, delta.Ends(), delta.Ends()] if base else []
         data = delta.pack(bodies, earlier, kept)
 

@@ -2,6 +2,7 @@
 
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Failure, Reply
+from toolbridge.conversation.ids import stable_id
 from toolbridge.conversation.notes import Notes
 from toolbridge.jsontext import encode
 from toolbridge.protocols.assembler import Assembler
@@ -43,7 +44,9 @@ class Translation:
         request.model = request.model or model or ""
         request.stream = request.stream if stream is None else stream
         model = model or request.model
-        target = Target(protocol, model, quirks_for(protocol, preset, tool_call_parser, own=quirks or {}), model)
+        target = Target(
+            protocol, model, quirks_for(protocol, preset, tool_call_parser, own=quirks or {}), stable_id(model)
+        )
         self.notes = Notes()
         prepared = prepare(request, target, self.notes)
         self.path, self.body = prepared.path, prepared.body

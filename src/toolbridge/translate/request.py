@@ -43,6 +43,8 @@ def prepare(request: Request, target: Target, notes: Notes) -> Prepared:
         repaired = repair(request, target.model, crossing)
         fields = adjusted(protocol.write_request(repaired.request, quirks, notes), quirks, notes)
         body = encode(fields)
+    except UnicodeDecodeError:  # long strings are decoded only when they are needed
+        raise ApiError("invalid_request", "The request is not valid UTF-8.") from None
     except RecursionError:
         raise ApiError("invalid_request", "The request is nested too deeply.") from None
     path = protocol.path(target.model, repaired.request.stream)

@@ -22,6 +22,7 @@ PROTOCOL = Protocol(
     counting=Counting(lambda model: "/messages/count_tokens", counting_body, "input_tokens"),
     quirks={
         "result_images": True,
+        "call_ids": "safe",
         "cache_marks": True,
         "forced_choice": "without_thinking",
         "json_object": False,
