@@ -58,7 +58,9 @@ def test_usage_is_added_up(database):
     days = [time.strftime("%Y-%m-%d", time.localtime(START + hours * HOUR)) for hours in (0, 24)]
     by_day = queries.usage(database, ["day", "provider"])
     assert by_day == {(days[0], "gpu"): priced, (days[1], "gpu"): unpriced}
-    assert queries.over_time(database, HOUR) == [Period(START, priced, 2), Period(START + 24 * HOUR, unpriced, None)]
+    periods = [Period(START, priced, 2), Period(START + 24 * HOUR, unpriced, None)]
+    assert queries.over_time(database, HOUR, "model") == (periods, {"gpt": priced, "glm": unpriced})
+    assert queries.over_time(database, HOUR, "day") == (periods, {days[0]: priced, days[1]: unpriced})
 
 
 def test_conversations_come_with_their_totals(database):

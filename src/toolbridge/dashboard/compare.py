@@ -15,6 +15,7 @@ from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall
 from toolbridge.conversation.request import Request, qualified
 from toolbridge.dashboard.blocks import text_in
 from toolbridge.jsontext import decode, dumps, is_object, plain
+from toolbridge.repair.ids import is_marked
 
 _LOOK_AHEAD = 30
 _ROWS = 24  # of each section
@@ -29,7 +30,7 @@ _CAUSES = {
     ("tool", "form"): "freeform_lowered",
     ("tool", "name"): "tool_renamed namespace_flattened",
     ("tool", "text"): "schema_rewritten",
-    ("tool", "gone"): "hosted_tool_dropped tool_dropped",
+    ("tool", "gone"): "hosted_tool_dropped",
     ("call", "form"): "freeform_history_lowered freeform_lowered call_kind_changed",
     ("call", "name"): "tool_renamed namespace_flattened",
     ("call", "id"): "call_id_collision",
@@ -70,8 +71,8 @@ class Side(NamedTuple):
 
 
 class Row(NamedTuple):
-    left: Side | None
-    right: Side | None
+    left: list[Side]
+    right: list[Side]  # several where one text became many pieces
     differs: list[str]
     notes: list[Note]
 
@@ -201,16 +202,32 @@ def _rows(pairs: list[Pair], notes: list[Note], last: int) -> list[Row | Gap]:
     rows: list[Row | Gap] = []
     for is_shown, run in groupby(range(len(pairs)), shown.__contains__):
         if is_shown:
-            rows += [_row(pairs[at], differences[at], notes) for at in run]
+            rows += _joined([_row(pairs[at], differences[at], notes) for at in run])
         else:
             hidden = [bool(differences[at]) for at in run]
             rows.append(Gap(hidden.count(False), hidden.count(True)))
     return rows
 
 
+def _joined(rows: list[Row]) -> list[Row]:
+    """What a repair made, such as a lifted call, stands beside the text that it was made of."""
+    joined: list[Row] = []
+    for row in rows:
+        if joined and not row.left and row.notes and joined[-1].left and row.notes[0] in joined[-1].notes:
+            joined[-1].right.extend(row.right)
+        else:
+            joined.append(row)
+    return joined
+
+
 def _differences(left: Piece | None, right: Piece | None) -> list[str]:
     if not (left and right):
         return ["gone" if left else "new"]
+    shorter, longer = sorted([left.id, right.id], key=len)
+    if is_marked(longer) and shorter and longer.startswith(shorter):  # the mark is bookkeeping, and no repair
+        right = right._replace(id=left.id)
+    if left.form != right.form:  # which rewrites all of the text
+        right = right._replace(text=left.text)
     return [field for field, was, now in zip(Piece._fields, left, right, strict=True) if was != now]
 
 
@@ -219,13 +236,15 @@ def _either(pair: Pair) -> Piece:
 
 
 def _row(pair: Pair, differs: list[str], notes: list[Note]) -> Row:
-    left, right = pair
+    was, now = (piece.text if piece else "" for piece in pair)
     start = end = 0
-    if left and right and "text" in differs:
-        start = _shared_start(left.text, right.text)
-        end = _shared_start(left.text[start:][::-1], right.text[start:][::-1])
-    sides = [piece and _side(piece, start, len(piece.text) - end if "text" in differs else 0) for piece in pair]
-    return Row(sides[0], sides[1], differs, list(_causes(_either(pair), differs, notes)))
+    if "text" in differs and _either(pair).kind != "setting":
+        start = _shared_start(was, now)
+        end = _shared_start(was[start:][::-1], now[start:][::-1])
+    left, right = (
+        [_side(piece, start, len(piece.text) - end if "text" in differs else 0)] if piece else [] for piece in pair
+    )
+    return Row(left, right, differs, list(_causes(_either(pair), differs, notes)))
 
 
 def _shared_start(one: str, other: str) -> int:
@@ -240,9 +259,7 @@ def _side(piece: Piece, start: int, end: int) -> Side:
 
 
 def _causes(piece: Piece, differs: list[str], notes: list[Note]) -> Iterator[Note]:
-    # A change of form rewrites the text too.
-    fields = [field for field in differs if field != "text" or "form" not in differs]
-    for code in dict.fromkeys(code for field in fields for code in _CAUSES.get((piece.kind, field), "").split()):
+    for code in dict.fromkeys(code for field in differs for code in _CAUSES.get((piece.kind, field), "").split()):
         candidates = [note for note in notes if note.code == code]
         named = [note for note in candidates if piece.name and piece.name in note.detail]
         yield from (named or candidates)[:1]

@@ -13,7 +13,7 @@ from toolbridge.dashboard.attention import concerns_in, gathered
 from toolbridge.dashboard.charts import SPANS, cache_share, charts_of
 from toolbridge.dashboard.compare import compare_replies, compare_requests
 from toolbridge.dashboard.render import page
-from toolbridge.dashboard.timeline import steps_of
+from toolbridge.dashboard.timeline import steps_of, task_of
 from toolbridge.dashboard.visit import Refusal, Visit
 from toolbridge.diagnosis.diagnose import diagnose
 from toolbridge.diagnosis.document import bodies_of
@@ -35,7 +35,7 @@ _NAMES = ("agent", "model", "provider", "key", "conversation")
 def overview(visit: Visit) -> web.Response:
     span = SPANS["24h"]
     start = span.start()
-    periods = queries.over_time(visit.database, span.step, Filter(since=start))
+    periods, _ = queries.over_time(visit.database, span.step, "day", Filter(since=start))
     calls = queries.list_calls(visit.database, limit=_CALLS_WATCHED)
     recent = [call for call in calls if call.started >= start]
     return page(
@@ -62,7 +62,9 @@ def calls(visit: Visit) -> web.Response:
 
 
 def conversations(visit: Visit) -> web.Response:
-    return page("conversations", visit, conversations=queries.conversations(visit.database, _filter(visit), _ROWS))
+    found = queries.conversations(visit.database, _filter(visit), _ROWS)
+    titled = [(one, task_of(visit.database, one.latest.conversation, one.started)) for one in found]
+    return page("conversations", visit, conversations=titled)
 
 
 def conversation(visit: Visit) -> web.Response:
@@ -137,9 +139,8 @@ def usage(visit: Visit) -> web.Response:
     span = SPANS[span_name]
     start = span.start()
     where = _filter(visit, since=start)
-    periods = queries.over_time(visit.database, span.step, where)
-    groups = queries.usage(visit.database, [by], where)
-    rows = [(name, totals, cache_share(totals)) for (name,), totals in groups.items()]
+    periods, groups = queries.over_time(visit.database, span.step, by, where)
+    rows = [(name, totals, cache_share(totals)) for name, totals in groups.items()]
     rows.sort(key=lambda row: row[0] if by == "day" else row[1].input + row[1].output, reverse=True)
     return page(
         "usage",

@@ -1,10 +1,17 @@
 """A conversation as one call saw it: its history and then its reply, with each result under its call."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import takewhile
 
-from toolbridge.conversation.parts import Part, Reasoning, ToolCall, ToolResult
+from toolbridge.conversation.parts import Part, Reasoning, Text, ToolCall, ToolResult
 from toolbridge.dashboard.blocks import text_in
 from toolbridge.diagnosis.exchange import Exchange
+from toolbridge.diagnosis.finding import excerpt
+from toolbridge.store.database import Database
+from toolbridge.store.queries import Filter, find_call, list_calls
+
+_LARGEST_OPENING = 250_000  # bytes; a list reads one for each of its rows
 
 
 @dataclass
@@ -39,3 +46,15 @@ def steps_of(exchange: Exchange) -> list[Step]:
             if isinstance(part, ToolCall):
                 unanswered.setdefault(part.id, []).append(steps[-1])
     return steps
+
+
+@lru_cache(maxsize=256)
+def task_of(database: Database, conversation: str, started: float) -> str:
+    """What the user first asked for. Agents put their own words ahead of that, or in tags."""
+    first = list_calls(database, Filter(conversation=conversation, before=started + 0.001), 1)
+    call = find_call(database, first[0].id) if first and first[0].request_bytes <= _LARGEST_OPENING else None
+    if not (call and (request := Exchange(call).client_request)):
+        return ""
+    opening = takewhile(lambda message: message.role != "assistant", request.messages)
+    said = [part.text for one in opening if one.role == "user" for part in one.parts if isinstance(part, Text)]
+    return excerpt(max(reversed(said), key=lambda text: not text.lstrip().startswith("<"), default=""), 90)

@@ -21,7 +21,12 @@ def document(call: Call, findings: list[Finding]) -> Json:
 
 
 def bodies_of(wire: Wire) -> dict[str, bytes]:
-    return {name: body if isinstance(body, bytes) else b"".join(body) for name, body in asdict(wire).items()}
+    return {
+        "client_request": wire.client_request,
+        "upstream_request": wire.upstream_request,
+        "upstream_reply": b"".join(wire.upstream_reply),
+        "client_reply": b"".join(wire.client_reply),
+    }
 
 
 def readable(body: bytes) -> Any:
