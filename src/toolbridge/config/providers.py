@@ -26,6 +26,10 @@ def check_settings(table: object, shape: type[Provider], key: Key, folder: Path)
                 raise Mistake((*key, name), str(error)) from None
     if "quirks" in settings:
         settings["quirks"] = check_table(settings["quirks"], Quirks, (*key, "quirks"), without=("tool_call_parser",))
+        try:
+            re.compile(settings["quirks"].get("tool_names", ""))
+        except (re.error, OverflowError) as error:
+            raise Mistake((*key, "quirks", "tool_names"), f"this is not a regular expression: {error}.") from None
     if settings.get("ca_file"):
         ca_file = folder / Path(settings["ca_file"]).expanduser()
         if not ca_file.is_file():

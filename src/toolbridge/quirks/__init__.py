@@ -34,9 +34,7 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     drop_keywords: tuple[str, ...] = ()
 
     # History
-    call_ids: Literal["any", "safe", "kimi", "mistral"] = (
-        "any"  # "any" gives Kimi's ids back to a model that wrote them
-    )
+    call_ids: Literal["any", "safe", "kimi", "mistral"] = "any"  # "any" lets a model have its own form back
     max_id_length: int = 64
     one_call_per_turn: bool = False
     late_system: Literal["keep", "same_protocol", "as_user"] = "as_user"

@@ -57,8 +57,8 @@ PRESETS: dict[str, Preset] = {
         hosts=("api.openai.com",),
     ),
     "codex-relay": Preset(
-        _VENDOR
-        | {
+        {
+            **_VENDOR,
             "stream_only": True,
             "needs_instructions": True,
             "set_fields": {"store": False},
