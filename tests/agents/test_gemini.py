@@ -10,9 +10,10 @@ from tests.agents.scripts import HEADLESS, calls, in_turn, says, with_full_windo
 pytestmark = pytest.mark.agents
 
 
-def test_it_compresses_by_the_true_window_with_a_model_that_exists(toolbridge, upstream):
-    toolbridge.furnish(upstream, '[models.small-chat]\nprovider = "chat"\ncontext_window = 8000\n')
-    gemini = ["gemini", "--model", "small-chat", "--", *HEADLESS["gemini"]]
+def test_on_a_teams_gateway_it_compresses_by_the_true_window(toolbridge, upstream, gateway):
+    team = gateway('[models.small-chat]\nprovider = "chat"\ncontext_window = 8000\n')
+    toolbridge.env["TOOLBRIDGE_KEY"] = team.key
+    gemini = ["gemini", "--gateway", team.url, "--model", "small-chat", "--", *HEADLESS["gemini"]]
     summary = says("<state_snapshot>THE SUMMARY</state_snapshot>")
     upstream.will(lambda seen: with_full_window(says("Noted.")) if seen.tools else summary)
     toolbridge(*gemini, " ".join(map(str, range(9000))))

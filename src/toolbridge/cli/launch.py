@@ -1,8 +1,8 @@
 """`toolbridge codex`, and the same command for each other agent."""
 
 import os
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,7 +41,7 @@ _GATEWAY_HELP = "Use a gateway that is already running. Its key is in TOOLBRIDGE
 
 def _command_for(name: str) -> Callable[..., None]:
     def command(
-        arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- ARGUMENTS]", hidden=True)] = None,
+        arguments: Annotated[list[str] | None, typer.Argument(metavar="-- ARGUMENTS", hidden=True)] = None,
         config_file: ConfigOption = None,
         model: ModelOption = None,
         base_url: BaseUrlOption = None,
@@ -93,7 +93,7 @@ def _on_own_gateway(
     name = models.choose(setup.config, agent.name, one_off.model)
     config = setup.config if only_print else models.with_routes(setup.config, agent.name, name)
     chosen, *fallbacks = resolve(config, name, agent.name).models
-    if not setup.one_off:  # whose server has just been asked
+    if not setup.one_off:  # a one-off's server has just been asked
         config = asyncio.run(models.with_window(config, chosen))
     menu = replace(models.menu_of(config, agent.name, name), routes=list(setup.config.routes))
     if only_print:
@@ -147,8 +147,12 @@ def _on_running_gateway(
 
 def _gateway_url(text: str) -> str:
     """Without `/v1`. It ends up among the agent's arguments, so it may hold no password."""
-    if found := re.fullmatch(r"(https?://(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?(?:/[\w./~%-]*?)??)(/v1)?/*", text):
-        return found[1]
+    from yarl import URL
+
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and not (url.user or url.password or url.query or url.fragment):
+            return str(url).rstrip("/").removesuffix("/v1")
     raise ConfigError("--gateway takes a URL with no password or query, such as https://gateway.example:8329.")
 
 

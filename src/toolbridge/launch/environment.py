@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
 from yarl import URL
 
 from toolbridge.config.env import OWNER_KEY, PROXY_VARIABLES, read_saved
-from toolbridge.config.load import read_toml
+from toolbridge.config.errors import ConfigError
+from toolbridge.config.load import load
 from toolbridge.config.paths import Paths
 from toolbridge.upstream.endpoint import is_loopback
 
@@ -15,11 +17,11 @@ _SHORTEST_KEY = 8  # below this it is a placeholder, such as "none", which any v
 
 def without_keys(paths: Paths, in_use: Iterable[str]) -> dict[str, str]:
     """Drops the variables in use, those of saved providers that are not, and copies under other names."""
-    saved, document = read_saved(paths.env), read_toml(paths)
-    names = {OWNER_KEY, *in_use}
-    for table in (*document.get("providers", {}).values(), *document.get("models", {}).values()):
-        key_env = table.get("key_env", [])
-        names.update(map(str, key_env if isinstance(key_env, list) else [key_env]))
+    saved = read_saved(paths.env)
+    names = {OWNER_KEY, *saved, *in_use}
+    if paths.config.exists():
+        with suppress(ConfigError):  # a mistake there must not stop a launch that does not use it
+            names.update(load(paths).secrets.variables)
     names.difference_update(PROXY_VARIABLES)
     keys = {source.get(name, "").strip() for name in names for source in (os.environ, saved)}
     keys = {key for key in keys if len(key) >= _SHORTEST_KEY}

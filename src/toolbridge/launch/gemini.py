@@ -21,6 +21,8 @@ _HISTORY_FOLDERS = ("tmp", "history")
 # It takes every model to have this window, and compresses the history at a share of it.
 _ASSUMED_WINDOW = 1_048_576
 _USUAL_SHARE, _SHARE_OF_TRUE_WINDOW = 0.5, 0.7
+# Its names for the models of side calls, which a team's gateway would not know.
+_SIDE_CALLS = ("flash-lite", "gemini-3-flash-base", "chat-compression-default", "loop-detection-double-check")
 _NO_SEARCH = '[[rule]]\ntoolName = "google_web_search"\ndecision = "deny"\npriority = 999\n'
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
@@ -86,6 +88,9 @@ def _settings(menu: Menu) -> Json:
     if window := menu.model.context_window:
         share = round(_SHARE_OF_TRUE_WINDOW * window / _ASSUMED_WINDOW, 4)
         settings["model"] = {"compressionThreshold": min(share, _USUAL_SHARE)}
+    if not any("gemini-" in glob or "flash" in glob for glob in menu.routes):
+        overrides = [{"match": {"model": name}, "modelConfig": {"model": menu.model.name}} for name in _SIDE_CALLS]
+        settings["modelConfigs"] = {"customOverrides": overrides}
     if menu.preset != "gemini":
         settings["experimental"] = {"directWebFetch": True}  # or it counts on the model's server to fetch a page
     return settings

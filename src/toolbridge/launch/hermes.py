@@ -7,13 +7,15 @@ from toolbridge.jsontext import Json, dumps
 from toolbridge.launch.agent import KEY_VARIABLE, PROVIDER, Agent, Command, Launch, Menu
 
 _ADMINISTRATORS_FOLDER = "/etc/hermes"
-_OWN_WINDOW = re.compile(r"^model:.*\n(?:[ #].*\n|\n)*? +context_length: *(\d{1,12})", re.MULTILINE)
 
 
 def _command(launch: Launch) -> Command:
     model = launch.menu.model
-    # Hermes opens its setup wizard unless it sees a sign of a provider, such as this variable.
-    variables = {"OPENAI_BASE_URL": f"{launch.url}/v1", "HERMES_MAX_TOKENS": str(model.output_tokens)}
+    variables, notes = {"HERMES_MAX_TOKENS": str(model.output_tokens)}, []
+    if not _users_model_setting(launch, "provider"):
+        variables["OPENAI_BASE_URL"] = f"{launch.url}/v1"  # with no sign of a provider, it opens its setup wizard
+    if model.context_window and _users_model_setting(launch, "context_length") not in ("", str(model.context_window)):
+        notes = ["Hermes prefers model.context_length in its config.yaml to the true window. Remove it there."]
     if Path(launch.environment.get("HERMES_MANAGED_DIR") or _ADMINISTRATORS_FOLDER).is_dir():
         # That layer is in use, and stays in force. The plain custom provider takes a URL, but no key.
         provider = "custom"
@@ -23,15 +25,15 @@ def _command(launch: Launch) -> Command:
         provider = PROVIDER
         launch.write("config.yaml", {"providers": {PROVIDER: _provider(launch.url, launch.menu)}})
         variables |= {"HERMES_MANAGED_DIR": str(launch.folder), KEY_VARIABLE: launch.key}
-    return Command(["--provider", provider, "--model", model.name, *launch.arguments], variables, _notes(launch))
+    return Command(["--provider", provider, "--model", model.name, *launch.arguments], variables, notes)
 
 
-def _notes(launch: Launch) -> list[str]:
+def _users_model_setting(launch: Launch, name: str) -> str:
+    """A word from the `model:` block, as Hermes itself writes that."""
     file = Path(launch.environment.get("HERMES_HOME") or Path.home() / ".hermes", "config.yaml")
-    found = _OWN_WINDOW.search(file.read_text(errors="replace")) if file.is_file() else None
-    if found and launch.menu.model.context_window not in (None, int(found[1])):
-        return [f"Hermes applies model.context_length ({found[1]}) in {file} to every model. Remove it there."]
-    return []
+    text = file.read_text(errors="replace") if file.is_file() else ""
+    found = re.search(rf"^model:.*\n(?:[ #].*\n|\n)*? +{name}: *(\w+)", text, re.MULTILINE)
+    return found[1] if found else ""
 
 
 def _provider(url: str, menu: Menu) -> Json:
