@@ -80,6 +80,15 @@ def test_colliding_ids(default_gateway, upstream):
     assert "colliding_ids" in findings(default_gateway)
 
 
+@pytest.mark.parametrize(("ids", "collide"), [(["call_0", "call_0"], True), (["call_0", "call_1"], False)])
+def test_a_server_that_numbers_its_calls_anew_in_each_reply(default_gateway, upstream, ids, collide):
+    upstream.will(*(Reply(Call("shell", {"cmd": f"cat {number}"}, id=id)) for number, id in enumerate(ids)))
+    loop = default_gateway.agent("responses", "chat", tools=TOOLS).say("go")
+    for _ in ids:
+        loop.give(loop.turn().ids[0], "ok")
+    assert list(findings(default_gateway)) == ["colliding_ids"] * collide
+
+
 @pytest.mark.parametrize(
     ("commands", "results", "stuck"),
     [

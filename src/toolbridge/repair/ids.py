@@ -7,7 +7,7 @@ from toolbridge.repair.crossing import Crossing
 
 # Ends the id of a call whose reasoning is in the store. No other id is looked up, so most requests need no query.
 _MARK = "_tb"
-_MARK_LENGTH = 12
+_MARK_LENGTH = 10  # which keeps our ids, and the large vendors', within the 40 characters that Chat allows
 _SAFE = re.compile(r"[a-zA-Z0-9_-]+").fullmatch
 # Long enough to be random, not counted.
 _UNIQUE = re.compile(r"[a-zA-Z0-9_-]{24,40}").fullmatch
@@ -47,11 +47,13 @@ class CallIds:
 
     def for_client(self, call_id: str, *, after_reasoning: bool) -> str:
         """The upstream's own id is kept where it is sound, since its state may refer to it."""
-        if call_id in self._taken:
-            self._notes.repair("call_id_collision", "the upstream used a call id again, and it was replaced")
         if self._style == "any" and _KIMI(call_id):
             call_id = self._kimi_tag + new_id()
         elif call_id in self._taken or not _UNIQUE(call_id) or is_marked(call_id):
-            call_id = f"call_{new_id()}"
+            # The new id begins with a trace of the old, so that a later turn can tell when the old one comes again.
+            trace = f"call_{stable_id(call_id, 5)}"
+            if call_id and (call_id in self._taken or any(taken.startswith(trace) for taken in self._taken)):
+                self._notes.repair("call_id_collision", "the upstream used a call id again, and it was replaced")
+            call_id = trace + new_id()
         self._taken.add(call_id)
         return call_id + (_MARK + new_id())[:_MARK_LENGTH] if after_reasoning else call_id

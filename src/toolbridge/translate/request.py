@@ -27,8 +27,8 @@ class Prepared(Struct):
 
     @property
     def tools_delivered(self) -> int:
-        is_dropped = "tools" in self.target.quirks.drop_fields
-        return 0 if is_dropped else len(self.repaired.request.tools)
+        """A tool that the client's own choice ruled out was not lost, and so counts."""
+        return 0 if "tools" in self.target.quirks.drop_fields else len(self.request.tools)
 
 
 def prepare(request: Request, target: Target, notes: Notes) -> Prepared:
