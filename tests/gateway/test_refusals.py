@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.translating import PATH, answered, called, history, offering, said
-from tests.support.upstream import Call, Failure, Reply, Text, Thought
+from tests.support.upstream import Call, Failure, Reply, Text, Thought, Verbatim
+from toolbridge.demo.wire import responses_body
 
 HI = {"messages": said("chat", "user", "hi")}
 PATCH_TOOL = {
@@ -105,6 +106,13 @@ def test_a_refusal_is_mended_and_remembered(post, upstream, client, model, body,
     asked = len(upstream.seen)
     assert b'"ok"' in post(client, body | {"model": model}).read()
     assert len(upstream.seen) == asked + 1
+
+
+def test_llama_cpp_is_known_to_drop_freeform_tools_without_a_word(post, upstream):
+    upstream.will(Verbatim(responses_body(Reply(Text("ok"))), {"server": "llama.cpp"}))
+    for _ in range(2):
+        assert post("responses", {"model": "responses", "input": "go", "tools": [PATCH_TOOL]}).status == 200
+    assert [seen.body["tools"][0]["type"] for seen in upstream.seen] == ["custom", "function", "function"]
 
 
 def test_a_beta_goes_with_its_fields_until_it_is_refused(post, upstream):

@@ -57,6 +57,13 @@ def remedies(refusal: Refusal) -> Iterator[Remedy]:
                 yield made if isinstance(made, Remedy) else Remedy(made)
 
 
+def silent_refusal(server: str, request: Request) -> ApiError | None:
+    """What a server would say, if it did not drop part of a request and answer 200. `server` is its own header."""
+    if server == "llama.cpp" and any(tool.kind == "freeform" for tool in request.tools):
+        return ApiError("invalid_request", "Custom tools are not supported by llama.cpp, which drops them in silence.")
+    return None
+
+
 def with_likely_cause(refusal: Refusal) -> str:
     """The message of a refusal that nothing mended. A grammar compiler does not say which tool it choked on."""
     message, tools = refusal.error.message, refusal.request.tools
