@@ -10,12 +10,14 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Failure
 from toolbridge.gateway.outlet import Outlet
 from toolbridge.gateway.upstream import Upstream
+from toolbridge.quirks.refusals import silent_refusal
 from toolbridge.store.records import Attempt, Call
 from toolbridge.translate.reply import ReplyPath
 from toolbridge.translate.request import Prepared
 from toolbridge.upstream.client import Client, error_of, read_body
 
 _LINGER_SECONDS = 0.05
+_SMALL_READ = 8192  # after a larger one, there is no more to gain by waiting
 
 
 class _Silence:
@@ -27,6 +29,7 @@ class _Silence:
         self._model = model
         self.heard = time.monotonic()
         self.has_begun = False
+        self.is_writing = False  # then it is the client that holds things up
         self._timer = self._loop.call_later(min(model.first_byte_timeout, model.idle_timeout), self._check)
 
     @property
@@ -45,7 +48,8 @@ class _Silence:
 
     def error(self, url: str) -> ApiError:
         setting = "idle_timeout" if self.has_begun else "first_byte_timeout"
-        return ApiError("timeout", f"Nothing came from {url} for {self.limit:g} s ({setting}).", code=setting)
+        what = "The client read nothing" if self.is_writing else f"Nothing came from {url}"
+        return ApiError("timeout", f"{what} for {self.limit:g} s ({setting}).", code=setting)
 
 
 async def attempt(
@@ -77,7 +81,9 @@ async def attempt(
                     if heard is not None:
                         heard.append(body)
                     return error_of(response, body)
-                await _relay(response.content, path, outlet, silence, heard, call)
+                if refusal := silent_refusal(response.headers.get("server", ""), prepared.repaired.request):
+                    return refusal
+                await _relay(response, path, outlet, silence, heard, call)
             finally:
                 silence.close()
         await _linger(response.content)
@@ -94,14 +100,14 @@ async def attempt(
 
 
 async def _relay(
-    body: aiohttp.StreamReader,
+    response: aiohttp.ClientResponse,
     path: ReplyPath,
     outlet: Outlet | None,
     silence: _Silence,
     heard: list[bytes] | None,
     call: Call,
 ) -> None:
-    reply = path.reply
+    body, reply = response.content, path.reply
     while True:
         try:
             chunk = await body.readany()
@@ -122,7 +128,22 @@ async def _relay(
         if reply.ending:
             return
         if outlet:
+            silence.is_writing = True
             await outlet.flush()
+            silence.is_writing = False
+            if silence.has_begun and len(chunk) < _SMALL_READ and (seconds := outlet.frame_seconds):
+                await _let_gather(response, seconds)
+
+
+async def _let_gather(response: aiohttp.ClientResponse, seconds: float) -> None:
+    """Tokens that arrive meanwhile wait in the kernel, where they cost nothing."""
+    if response.connection and (transport := response.connection.transport) and transport.is_reading():
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
 
 
 async def _linger(body: aiohttp.StreamReader) -> None:

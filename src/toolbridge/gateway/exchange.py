@@ -106,7 +106,7 @@ class Exchange:
         call.route = resolution.route
         if request.stream and inbound.open_stream:
             kept = call.wire.client_reply if call.wire else None
-            self._outlet = Outlet(inbound.protocol.stream_writer(request), inbound.open_stream, kept)
+            self._outlet = Outlet(inbound.protocol.stream_writer(request), inbound.open_stream, kept, gateway.active)
 
         reply, issuer = await self._from_any([gateway.upstream(model) for model in resolution.models], request)
         if self._outlet:
@@ -220,7 +220,8 @@ class Exchange:
 
     async def _fail_stream(self, outlet: Outlet, error: ApiError) -> None:
         outlet.stop_keep_alives()
-        outlet.writer.send(Failure(error))
+        if not (self._path and isinstance(self._path.reply.ending, Finish)):  # a stream has one ending
+            outlet.writer.send(Failure(error))
         with suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(_LAST_WORDS_SECONDS):
                 await outlet.flush()
@@ -231,6 +232,8 @@ class Exchange:
         if prepared := self._prepared:
             call.notes += prepared.crossing.notes
             call.request_bytes, call.tools_delivered = len(prepared.body), prepared.tools_delivered
+        if self._path and call.wire:
+            call.wire.reply_text = self._path.text
         if self._path and (ending := self._path.reply.ending):
             call.usage, call.finish = ending.usage, ending.reason if isinstance(ending, Finish) else ""
             call.calls = [part.name for part in self._path.reply.parts if isinstance(part, ToolCall)]
@@ -243,5 +246,7 @@ def as_api_error(cause: Exception) -> ApiError:
         return ApiError("overloaded", f"The gateway's database cannot be used: {cause}")
     if isinstance(cause, RecursionError):
         return ApiError("invalid_request", "The request is nested too deeply.")
+    if isinstance(cause, UnicodeDecodeError):  # long strings are decoded only when they are needed
+        return ApiError("invalid_request", "The request is not valid UTF-8.")
     log.error("A fault in toolbridge itself:", exc_info=cause)
     return ApiError("server", f"A fault in toolbridge itself ({type(cause).__name__}); its log has more.", status=500)

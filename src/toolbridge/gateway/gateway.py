@@ -1,5 +1,6 @@
 """All that exchanges share: the settings in force, the upstreams, the connections and the store."""
 
+import asyncio
 import time
 from collections import deque
 from fnmatch import fnmatchcase
@@ -25,21 +26,32 @@ class Gateway:
         self.vision = Vision(self.store)
         self.metrics = Metrics()
         self.active: dict[str, Call] = {}  # the calls under way, by id
+        self.tasks: dict[str, asyncio.Task[object] | None] = {}  # and what runs each
         self.is_stopping = False
+        self.is_out_of_time = False
         self._upstreams: dict[str, Upstream] = {}
         self._slots: dict[tuple[str, str], Slots] = {}
         self._recent_requests: dict[str, deque[float]] = {}
+        self._credentials = _credentials_in(config)
         self._redactor: Redactor | None = None
 
     def configure(self, config: Config) -> None:
         """Take new settings. Calls under way keep the old ones, and an unchanged model keeps what it learnt."""
         self.config, self._redactor = config, None
+        self._credentials |= _credentials_in(config)  # a call under way may yet be told of its old key
         self.store.configure(config)
+        slots = {name: self._slots_of(model) for name, model in config.models.items()}  # which also resizes them
         for name, upstream in list(self._upstreams.items()):
             if name in config.models and upstream.is_set_up_as(config.models[name], config.secrets):
-                upstream.slots = self._slots_of(upstream.model)
+                upstream.slots = slots[name]
             else:
                 del self._upstreams[name]
+
+    def end_calls(self) -> None:
+        """Have each call that is still under way end in an error."""
+        self.is_out_of_time = True
+        for task in filter(None, self.tasks.values()):
+            task.cancel()
 
     async def close(self) -> None:
         await self.client.close()
@@ -67,10 +79,7 @@ class Gateway:
     def without_secrets(self, error: ApiError) -> ApiError:
         """Upstreams repeat the key that they refuse."""
         if self._redactor is None:
-            config = self.config
-            providers = (*config.providers.values(), *config.models.values())
-            credentials = {value for provider in providers for value in credentials_of(provider, config.secrets)}
-            self._redactor = Redactor([config.secrets.owner_key, *credentials])
+            self._redactor = Redactor(self._credentials)
         return error.reworded(self._redactor.text(error.message))
 
     def _slots_of(self, model: Model) -> Slots | None:
@@ -82,6 +91,11 @@ class Gateway:
         slots = self._slots.setdefault((model.provider, "" if shares else model.name), Slots(model.max_concurrency))
         slots.resize(model.max_concurrency)
         return slots
+
+
+def _credentials_in(config: Config) -> set[str]:
+    providers, secrets = (*config.providers.values(), *config.models.values()), config.secrets
+    return {secrets.owner_key, *(value for provider in providers for value in credentials_of(provider, secrets))}
 
 
 def may_use(key: ClientKey, model: str) -> bool:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 _BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, float("inf"))
 _COUNTERS = {
-    "requests": ("Calls, by the status that the client got.", ("model", "protocol", "status")),
-    "errors": ("Calls that failed.", ("model", "kind")),
+    "requests": ("Requests, by the status that the client got.", ("model", "protocol", "status")),
+    "errors": ("Requests that failed.", ("model", "kind")),
     "tokens": ("Tokens; the kinds do not overlap.", ("model", "kind")),
     "repairs": ("Calls in which a repair was made.", ("model", "repair")),
     "losses": ("Calls in which something could not be carried across.", ("model", "loss")),
@@ -31,6 +31,9 @@ class Metrics:
         self._total_wait: defaultdict[str, float] = defaultdict(float)
         self._in_flight = 0
 
+    def count(self, name: str, *labels: str) -> None:
+        self._counts[name, *labels] += 1
+
     def observe(self, call: Call, error_kind: str) -> None:
         counts, model = self._counts, call.model
         counts["requests", model, call.protocol, str(call.status)] += 1
@@ -44,9 +47,8 @@ class Metrics:
         for kind, code in {(note.kind, note.code) for note in call.notes if note.kind in _NOTE_COUNTERS}:
             counts[_NOTE_COUNTERS[kind], model, code] += 1
         for before, after in pairwise(call.attempts):
-            counts[
-                ("retries", after.model) if before.model == after.model else ("failovers", before.model, after.model)
-            ] += 1
+            if before.model == after.model:
+                counts["retries", after.model] += 1
         if call.first_token_seconds is not None:
             self._waits[model][bisect_left(_BUCKETS, call.first_token_seconds)] += 1
             self._total_wait[model] += call.first_token_seconds

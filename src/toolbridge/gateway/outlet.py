@@ -1,20 +1,25 @@
 """A client's stream. It opens late, so that an early failure can still have its own status, and is never silent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sized
 from contextlib import suppress
 
 from toolbridge.protocols.protocol import StreamWriter
 
 KEEP_ALIVE_SECONDS = 5.0
+_FRAME_SECONDS_PER_CALL = 0.003
+_LONGEST_FRAME_SECONDS = 1 / 30
 Write = Callable[[bytes], Awaitable[None]]
 
 
 class Outlet:
-    def __init__(self, writer: StreamWriter, open_stream: Callable[[], Awaitable[Write]], kept: list[bytes] | None):
+    def __init__(
+        self, writer: StreamWriter, open_stream: Callable[[], Awaitable[Write]], kept: list[bytes] | None, calls: Sized
+    ) -> None:
         self.writer = writer
         self._open_stream = open_stream
         self._kept = kept
+        self._calls = calls  # all that are under way
         self._write: Write | None = None
         self._is_busy = False  # something was written since the timer last fired, or is being written
         self._beat: asyncio.Task[None] | None = None
@@ -23,6 +28,12 @@ class Outlet:
     @property
     def is_open(self) -> bool:
         return self._write is not None
+
+    @property
+    def frame_seconds(self) -> float:
+        """How long to let tokens gather between writes. Waking costs more than translating, so a busy gateway sends
+        a few at a time, at no fewer frames a second than a terminal draws. A stream that is alone never waits."""
+        return min((len(self._calls) - 1) * _FRAME_SECONDS_PER_CALL, _LONGEST_FRAME_SECONDS)
 
     async def flush(self) -> None:
         """Write what the writer has. This waits for a slow client, and so slows the upstream."""
@@ -47,6 +58,8 @@ class Outlet:
         self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._tick)
 
     async def _keep_alive(self) -> None:
+        if self.writer.output:  # the ending, which is about to be sent and which nothing may follow
+            return
         self.writer.keep_alive()
         with suppress(ConnectionError):  # the exchange is being cancelled for it
             await self.flush()

@@ -7,10 +7,10 @@ from toolbridge.config.settings import Prices
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Usage
 from toolbridge.gateway.gateway import Gateway
-from toolbridge.store.records import Call
+from toolbridge.protocols.protocol import Protocol
+from toolbridge.store.records import HUNG_UP, Call, ClientKey
 
 log = logging.getLogger("toolbridge")
-HUNG_UP = 499
 
 
 def report(gateway: Gateway, call: Call, error: ApiError | None) -> None:
@@ -26,6 +26,13 @@ def report(gateway: Gateway, call: Call, error: ApiError | None) -> None:
         log.handle(
             logging.LogRecord(log.name, logging.WARNING if error else logging.INFO, "", 0, _line(call), (), None)
         )
+
+
+def report_refusal(gateway: Gateway, key: ClientKey, protocol: Protocol, what: str, error: ApiError) -> None:
+    """A request that never became a call leaves no trace, since anybody can send one."""
+    gateway.metrics.count("requests", "", protocol.name, str(error.status))
+    gateway.metrics.count("errors", "", error.kind)
+    log.warning("%d key=%s request=%a error=%r", error.status, key.name or "-", what[:200], error.message[:300])
 
 
 def _cost(usage: Usage, prices: Prices) -> float:

@@ -35,6 +35,8 @@ class Slots:
 
     def release(self, key: str) -> None:
         self._running -= Counter([key])
+        if key in self._queues:  # it has had its turn, even if it began before the others came
+            self._queues[key] = self._queues.pop(key)
         self._admit()
 
     def _admit(self) -> None:

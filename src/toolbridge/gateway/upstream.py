@@ -61,7 +61,11 @@ class Upstream:
         return self.known_target
 
     def _probed(self, probing: "asyncio.Task[Protocol]") -> None:
-        if not probing.cancelled() and not probing.exception():
+        if probing.cancelled():
+            return
+        if isinstance(error := probing.exception(), ApiError):
+            self.failed(error, None)
+        elif error is None:
             self.known_target = self._target_for(probing.result(), {})
             log.info("%s speaks %s", self.model.name, probing.result().name)
 

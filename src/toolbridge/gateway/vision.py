@@ -34,9 +34,7 @@ class Vision:
         images = [image for message in messages for image in _images(message.parts)]
         if not images:
             return messages
-        names = {
-            id(image): f"image {xxhash.xxh3_128_hexdigest((image.url or image.data).encode())}" for image in images
-        }
+        names = {id(image): _name(image, model) for image in images}
         texts: dict[str, str] = {}
         with suppress(StoreError):
             texts = {name: text.decode() for name, text in (await self._store.recall(key, [*names.values()])).items()}
@@ -44,6 +42,8 @@ class Vision:
         tasks = [self._describing(key, name, image, model, ask) for name, image in new.items()]
         texts |= zip(new, await asyncio.gather(*map(asyncio.shield, tasks)), strict=True)
         notes.repair("image_described", f"images were replaced by descriptions from {model}")
+        if _UNREADABLE in texts.values():
+            notes.loss("image_undescribed", f"{model} could not describe an image, and the model was told so")
 
         def replaced(part: Part) -> Part:
             if isinstance(part, ToolResult):
@@ -75,6 +75,11 @@ class Vision:
         with suppress(StoreError):
             await self._store.remember(key, name, text.encode())
         return text
+
+
+def _name(image: Media, model: str) -> str:
+    """By the model too, so that choosing a better one replaces its descriptions and its refusals."""
+    return f"image {xxhash.xxh3_128_hexdigest((image.url or image.data).encode())} {model}"
 
 
 def _images(parts: list[Part]) -> Iterator[Media]:

@@ -1,9 +1,11 @@
 """The endpoints. Each is reached with or without `/v1`, and with or without a key ahead of that."""
 
+import asyncio
 import math
 import re
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
+from importlib import import_module
 
 from aiohttp import web
 from msgspec import Struct
@@ -15,16 +17,19 @@ from toolbridge.gateway.exchange import Exchange, as_api_error
 from toolbridge.gateway.gateway import Gateway, may_use
 from toolbridge.gateway.inbound import Inbound
 from toolbridge.gateway.outlet import Write
+from toolbridge.gateway.report import report_refusal
 from toolbridge.jsontext import encode
 from toolbridge.protocols import chat, gemini, messages, responses
 from toolbridge.protocols.protocol import Protocol
 from toolbridge.protocols.responses import compaction
 from toolbridge.server import access, catalog
 from toolbridge.server.bodies import read_body
+from toolbridge.server.sweeper import Sweeper
 from toolbridge.store.records import ClientKey
-from toolbridge.upstream.endpoint import is_loopback, without_credentials
+from toolbridge.upstream.endpoint import is_loopback, is_wildcard, without_credentials
 
 _STREAM_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
+_KEY_IN_PATH = re.compile(r"^/+[^/]{12,}|/[^/:]{32,}")  # where one belongs, or what looks like one
 _DEFAULT_RETRY_SECONDS = 5  # Codex gives up on a 429 that names no time
 
 
@@ -40,6 +45,7 @@ class _Asked(Struct):
     key: ClientKey
     protocol: Protocol
     name: str  # the model or response that the path names
+    call_id: str = ""  # once it has become a call
 
 
 class App:
@@ -47,32 +53,52 @@ class App:
         self._gateway = gateway
         self._host = host
         self._launch = launch
+        self._sweeper = Sweeper(gateway.active)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         gateway, headers = self._gateway, request.headers
         route, in_path, name = _match(request.path)
         protocol = route.protocol if route and route.protocol else _protocol_by_sight(request)
+        asked = _Asked(request, _NOBODY, protocol, name)
         try:
             access.check_host(request, gateway.config, self._host)
             if headers.get("upgrade", "").lower() == "websocket":
                 raise ApiError("invalid_request", "This gateway streams over HTTP, not WebSocket.", status=426)
             if gateway.client.via in headers.get("via", ""):
                 raise ApiError("invalid_request", "A provider's base_url is this gateway itself.")
+            if route is None and request.path.split("/")[1:2] == ["ui"] and not self._launch.key:
+                return await self._dashboard(request)
             if route is None:
                 raise ApiError("not_found", f"There is no such endpoint. The gateway serves: {_ENDPOINTS}.")
             if (handler := route.handlers.get("GET" if request.method == "HEAD" else request.method)) is None:
                 raise ApiError("invalid_request", f"This endpoint takes {' or '.join(route.handlers)}.", status=405)
             try:
-                key = await access.authenticate(request, in_path, gateway, self._launch.key)
+                asked.key = await access.authenticate(request, in_path, gateway, self._launch.key)
             except ApiError:
                 if handler is not App._health:
                     raise
-                key = _NOBODY
-            return await handler(self, _Asked(request, key, protocol, name))
+            return await handler(self, asked)
         except ConnectionError:
             raise  # aiohttp knows what to do about a client that has gone
         except Exception as cause:
-            return _error(protocol, as_api_error(cause))
+            return self._failed(asked, as_api_error(cause))
+
+    def _failed(self, asked: _Asked, error: ApiError) -> web.Response:
+        request, response = asked.request, _error(asked.protocol, error)
+        if asked.call_id:
+            response.headers["x-request-id"] = asked.call_id
+        else:
+            what = f"{request.method} {_KEY_IN_PATH.sub('/KEY', request.path)}"
+            report_refusal(self._gateway, asked.key, asked.protocol, what, error)
+        if self._gateway.is_stopping:
+            response.force_close()  # so that the client's next try reaches whatever takes this gateway's place
+        return response
+
+    async def _dashboard(self, request: web.BaseRequest) -> web.Response:
+        await asyncio.to_thread(import_module, "toolbridge.dashboard.app")  # slow enough to stall streams
+        from toolbridge.dashboard.app import answer
+
+        return await answer(request, self._gateway.config, self._gateway.store.database, self._gateway.active)
 
     async def _inbound(self, asked: _Asked) -> Inbound:
         body = await read_body(asked.request, self._gateway.config.limits)
@@ -80,30 +106,38 @@ class App:
             asked.protocol, body, identify(asked.key, asked.request.headers, self._launch.agent), None, asked.name
         )
 
+    async def _call(self, asked: _Asked, inbound: Inbound) -> bytes:
+        """The whole reply, unless it was streamed."""
+        exchange = Exchange(self._gateway, inbound)
+        asked.call_id = exchange.call.id
+        try:
+            return await exchange.run() or b""
+        finally:
+            self._sweeper.call_ended(exchange.call.request_bytes or len(inbound.body))
+
     async def _generate(self, asked: _Asked, *, stream: bool = False) -> web.StreamResponse:
-        inbound = await self._inbound(asked)
-        exchange, streams = Exchange(self._gateway, inbound), []
+        inbound, streams = await self._inbound(asked), []
 
         async def open_stream() -> Write:
-            streams.append(web.StreamResponse(headers=_STREAM_HEADERS | {"x-request-id": exchange.call.id}))
+            streams.append(web.StreamResponse(headers=_STREAM_HEADERS | {"x-request-id": asked.call_id}))
             writer = await streams[0].prepare(asked.request)
             assert writer is not None
             return writer.write
 
         inbound.open_stream, inbound.stream = open_stream, stream
-        body = await exchange.run()
-        return streams[0] if body is None else _json(body, headers={"x-request-id": exchange.call.id})
+        body = await self._call(asked, inbound)
+        return streams[0] if streams else _json(body, headers={"x-request-id": asked.call_id})
 
     async def _stream_content(self, asked: _Asked) -> web.StreamResponse:
         if asked.request.query.get("alt") == "sse":
             return await self._generate(asked, stream=True)
-        whole = await Exchange(self._gateway, await self._inbound(asked)).run() or b""
+        whole = await self._call(asked, await self._inbound(asked))
         return _json(b"[%b]" % whole)  # without `alt=sse`, a stream is a JSON array
 
     async def _compact(self, asked: _Asked) -> web.StreamResponse:
         inbound = await self._inbound(asked)
         inbound.body, kept = compaction.with_trigger(inbound.body)
-        return _json(compaction.compacted(await Exchange(self._gateway, inbound).run() or b"", kept))
+        return _json(compaction.compacted(await self._call(asked, inbound), kept))
 
     async def _count(self, asked: _Asked) -> web.StreamResponse:
         counting, inbound = asked.protocol.counting, await self._inbound(asked)
@@ -135,8 +169,11 @@ class App:
 
     async def _health(self, asked: _Asked) -> web.StreamResponse:
         config = self._gateway.config
+        if self._gateway.is_stopping:
+            return _json(encode({"status": "stopping"}), 503)
         # Behind a reverse proxy the bind is loopback, but the visitor is not.
-        is_local = is_loopback(self._host) and not any(name in asked.request.headers for name in _PROXY_HEADERS)
+        is_proxied = any(name in asked.request.headers for name in _PROXY_HEADERS)
+        is_local = is_loopback(self._host) and not is_wildcard(self._host) and not is_proxied
         if asked.key is _NOBODY and not is_local:
             return _json(encode({"status": "ok"}))
         providers = {
@@ -204,6 +241,7 @@ def _error(protocol: Protocol, error: ApiError) -> web.Response:
     headers = {} if wait is None else {"retry-after": str(math.ceil(wait))}
     if error.kind == "quota":
         headers["x-should-retry"] = "false"
+    error.message = error.message.encode(errors="replace").decode()  # it may quote a header or path that is not UTF-8
     return _json(encode(protocol.write_error(error)), error.status, headers)
 
 

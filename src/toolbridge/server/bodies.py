@@ -1,39 +1,63 @@
 """Reading a request's body within the limits."""
 
 import asyncio
+import gzip
+import io
+import zlib
+from collections.abc import Callable
 
 from aiohttp import web
 
 from toolbridge.config.settings import Limits
 from toolbridge.conversation.errors import ApiError
+from toolbridge.store.compression import zstd
 
-_ENCODINGS = ("identity", "gzip", "deflate", "zstd")
+# Each gives at most so many bytes. Left to aiohttp, even a refused body is inflated to its end, on the event loop.
+_INFLATE: dict[str, Callable[[bytes, int], bytes]] = {
+    "gzip": lambda data, most: gzip.GzipFile(fileobj=io.BytesIO(data)).read(most),
+    "deflate": lambda data, most: zlib.decompressobj().decompress(data, most),
+    "zstd": lambda data, most: zstd.ZstdFile(io.BytesIO(data)).read(most),
+}
 
 
 async def read_body(request: web.BaseRequest, limits: Limits) -> bytes:
-    """aiohttp decompresses as we read, so a body that inflates past the limit is refused before it has."""
-    limit, content = int(limits.body_megabytes * 2**20), request.content
+    limit = int(limits.body_megabytes * 2**20)
     encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in _ENCODINGS:
-        raise ApiError("invalid_request", f"Content-Encoding must be one of {', '.join(_ENCODINGS)}.", status=415)
-    too_large = (request.content_length or 0) > limit
-    if not too_large and request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+    if encoding != "identity" and encoding not in _INFLATE:
+        raise ApiError("invalid_request", f"Content-Encoding must be one of {', '.join(_INFLATE)}.", status=415)
+    if (request.content_length or 0) > limit:
+        raise _too_large(limits)
+    body = await _receive(request, limit, limits)
+    if encoding != "identity":
+        try:
+            body = await asyncio.to_thread(_INFLATE[encoding], body, limit + 1)
+        except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError):
+            raise ApiError("invalid_request", f"The request's body cannot be decoded as {encoding}.") from None
+        if len(body) > limit:
+            raise _too_large(limits)
+    return body.removeprefix(b"\xef\xbb\xbf")
+
+
+async def _receive(request: web.BaseRequest, limit: int, limits: Limits) -> bytes:
+    if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    chunks: list[bytes] = []
-    size = 0
+    content, chunks, size = request.content, [], 0
     try:
-        while not too_large and not content.at_eof():
+        while not content.at_eof():
             if not (chunk := content.read_nowait()):
                 async with asyncio.timeout(limits.header_seconds):
                     chunk = await content.readany()
             chunks.append(chunk)
             size += len(chunk)
-            too_large = size > limit
+            if size > limit:
+                raise _too_large(limits)
     except TimeoutError:
-        message = f"No more of the request's body came for {limits.header_seconds:g} s."
+        message = f"No more of the request's body came for {limits.header_seconds:g} s (limits.header_seconds)."
         raise ApiError("invalid_request", message, status=408) from None
     except web.RequestPayloadError:
-        raise ApiError("invalid_request", f"The request's body cannot be decoded as {encoding}.") from None
-    if too_large:
-        raise ApiError("too_large", f"The request is larger than {limits.body_megabytes:g} MB (limits.body_megabytes).")
-    return b"".join(chunks).removeprefix(b"\xef\xbb\xbf")
+        raise ApiError("invalid_request", "The request's body is not framed as its headers say.") from None
+    return b"".join(chunks)
+
+
+def _too_large(limits: Limits) -> ApiError:
+    return ApiError("too_large", f"The request is larger than {limits.body_megabytes:g} MB (limits.body_megabytes).")

@@ -18,15 +18,23 @@ def tune() -> None:
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (65536 if hard == resource.RLIM_INFINITY else hard, hard))
+    # glibc hands a history's buffers back to the kernel after each request, and faults them in again for the next.
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, 16 * 2**20)
+    _call_glibc("mallopt", _M_TRIM_THRESHOLD, 32 * 2**20)
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def return_free_memory() -> None:
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
-        # glibc hands a history's buffers back to the kernel after each request, and faults them in again for the next.
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
-            mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
-    gc.freeze()
-    gc.set_threshold(20_000)
+        if function := getattr(ctypes.CDLL(None), name, None):
+            function(*arguments)
 
 
 def log_to_stderr() -> None:

@@ -25,6 +25,7 @@ _protocol_log = log.getChild("http")
 _protocol_log.setLevel(logging.CRITICAL)  # aiohttp logs a traceback for each malformed request line
 log.addHandler(logging.NullHandler())
 _POLL_SECONDS = 0.5
+_SETTLE_SECONDS = 0.1
 _LAST_WRITES_SECONDS = 1
 
 
@@ -56,6 +57,7 @@ async def _listening(
         App(gateway, host, launch).handle,
         handler_cancellation=True,  # a client that hangs up ends its upstream request
         keepalive_timeout=config.limits.header_seconds,  # aiohttp's one timer for a connection with no whole request
+        auto_decompress=False,
         access_log=None,
         logger=_protocol_log,
     )
@@ -99,6 +101,7 @@ async def _drain(gateway: Gateway, signals: "asyncio.Queue[int]") -> None:
     deadline = loop.time() + seconds
     while gateway.active and signals.empty() and loop.time() < deadline:
         await asyncio.sleep(0.05)
+    gateway.end_calls()
 
 
 async def _follow(
@@ -106,12 +109,14 @@ async def _follow(
 ) -> None:
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        if stamps == (stamps := _stamps(watch)):
+        if stamps == _stamps(watch):
             continue
+        while stamps != (stamps := _stamps(watch)):  # an editor may empty or remove a file before it writes it
+            await asyncio.sleep(_SETTLE_SECONDS)
         try:
             config = await asyncio.to_thread(reload)
             _refuse_itself(config, host, port)
-        except (ConfigError, OSError) as error:
+        except Exception as error:  # whatever it was, the next change must still be seen
             log.error("The new settings were not taken, and the last good ones stay. %s", error)
             continue
         gateway.configure(config)

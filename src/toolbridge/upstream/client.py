@@ -10,13 +10,14 @@ import aiohttp
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.ids import new_id
 from toolbridge.protocols.errors import read_error
-from toolbridge.upstream.endpoint import Endpoint, without_credentials
+from toolbridge.upstream.endpoint import UNREACHABLE, Endpoint, without_credentials
 
 _MAX_ERROR_BYTES = 2**16
 # Servers close an idle connection after as little as five seconds, and one that is closed as we reuse it fails.
 _IDLE_SECONDS = 4
 # Such a failure comes before any byte of an answer, and the request can be sent again at once.
 STALE = "connection_closed"
+THE_KEYS_FAULT = ("rate_limit", "quota", "authentication", "permission")  # another key may fare better
 
 
 class Client:
@@ -64,11 +65,14 @@ class Client:
             raise ApiError("timeout", f"No connection to {shown} within {seconds:g} s (connect_timeout).") from None
         except aiohttp.ClientConnectorCertificateError as error:
             reason = f"{error.certificate_error}. For a private authority, set ca_file."
-            raise ApiError("server", f"The certificate of {shown} is not trusted: {reason}") from None
+            raise ApiError("server", f"The certificate of {shown} is not trusted: {reason}", code=UNREACHABLE) from None
         except aiohttp.ClientConnectorError as error:
             through = f" through the proxy {without_credentials(endpoint.proxy)}" if endpoint.proxy else ""
             reason = error.os_error.strerror or type(error.os_error).__name__
-            raise ApiError("server", f"Cannot connect to {shown}{through}: {reason}.") from None
+            raise ApiError("server", f"Cannot connect to {shown}{through}: {reason}.", code=UNREACHABLE) from None
+        except aiohttp.ClientHttpProxyError as error:
+            message = f"The proxy would not connect to {shown}: {error.status} {error.message[:200]}"
+            raise ApiError("server", message, code=UNREACHABLE) from None
         except aiohttp.ClientResponseError as error:  # its own text holds the URL, credentials and all
             raise ApiError("server", f"No HTTP answer from {shown}: {error.status} {error.message[:200]}") from None
         except (aiohttp.ClientError, OSError):

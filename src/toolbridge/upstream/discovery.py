@@ -25,10 +25,11 @@ from toolbridge.protocols.protocol import Protocol
 from toolbridge.protocols.registry import PROTOCOLS
 from toolbridge.quirks.refusals import Refusal, remedies
 from toolbridge.translate.request import prepare
-from toolbridge.upstream.client import Client, error_of, read_body
-from toolbridge.upstream.endpoint import Endpoint, base_of
+from toolbridge.upstream.client import THE_KEYS_FAULT, Client, error_of, read_body
+from toolbridge.upstream.endpoint import UNREACHABLE, Endpoint, base_of
 from toolbridge.upstream.targets import credentials_of, target_of
 
+NO_PROTOCOL = "no_protocol"
 _LISTING_SECONDS = 20
 _MAX_LISTING_BYTES = 32 * 2**20
 # vLLM and SGLang; OpenRouter; Groq; Mistral; Anthropic; Gemini; llama.cpp.
@@ -94,18 +95,29 @@ async def find_protocol(client: Client, model: Model, secrets: Secrets) -> Proto
         if error is None:
             return protocol
         # A busy server, or one that is down, says nothing about its protocols.
-        if error.kind in ("rate_limit", "quota", "overloaded", "timeout") or error.message.startswith("Cannot connect"):
+        if error.kind in ("rate_limit", "quota", "overloaded", "timeout") or error.code == UNREACHABLE:
             raise error
         errors.append(error)
     telling = next((error for error in errors if error.kind != "not_found" and error.status != 405), errors[0])
     message = f'No protocol was found in which "{model.upstream_model}" takes tools: {telling.message}'
-    raise ApiError(telling.kind, message, status=telling.status)
+    raise ApiError(telling.kind, message, status=telling.status, code=NO_PROTOCOL)
 
 
 async def probe(client: Client, model: Model, secrets: Secrets, protocol: Protocol) -> ApiError | None:
     """Why the model cannot be used with tools in this protocol; None if it can."""
-    endpoint, prepared = Endpoint(model, secrets), prepare(_PROBE, target_of(model, protocol), Notes())
-    headers = endpoint.headers(protocol, next(iter(endpoint.keys), None))
+    endpoint = Endpoint(model, secrets)
+    keys: list[str | None] = [*endpoint.keys] or [None]
+    for key in keys:
+        error = await _probe_with(key, client, model, endpoint, protocol)
+        if error is None or error.kind not in THE_KEYS_FAULT:
+            break
+    return error
+
+
+async def _probe_with(
+    key: str | None, client: Client, model: Model, endpoint: Endpoint, protocol: Protocol
+) -> ApiError | None:
+    prepared, headers = prepare(_PROBE, target_of(model, protocol), Notes()), endpoint.headers(protocol, key)
     try:
         async with asyncio.timeout(model.first_byte_timeout):
             async with await client.send(endpoint, prepared.path, headers, prepared.body) as response:
@@ -160,7 +172,7 @@ async def _get(client: Client, provider: Provider, secrets: Secrets, path: str, 
         return decode(body)
     except TimeoutError:
         raise ApiError("timeout", f"No answer from {shown} within {_LISTING_SECONDS} s.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise ApiError("not_found", f"{shown} answered with a page, not with JSON.") from None
 
 
@@ -184,7 +196,9 @@ async def _listing(client: Client, provider: Provider, secrets: Secrets) -> list
 
 
 def _chats(entry: Json) -> bool:
-    return "generateContent" in (entry.get("supportedGenerationMethods") or ["generateContent"])
+    methods = entry.get("supportedGenerationMethods")
+    is_named = bool(entry.get("id") or entry.get("name"))
+    return is_named and (not isinstance(methods, list) or "generateContent" in methods)
 
 
 def _served(entry: Json) -> ServedModel:

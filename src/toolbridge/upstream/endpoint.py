@@ -2,6 +2,7 @@
 
 import ipaddress
 import ssl
+from contextlib import suppress
 from functools import cached_property
 
 from yarl import URL
@@ -10,6 +11,7 @@ from toolbridge.config.settings import Provider, Secrets
 from toolbridge.conversation.errors import ApiError
 from toolbridge.protocols.protocol import Protocol
 
+UNREACHABLE = "upstream_unreachable"  # the code of an error that kept the request from being sent
 _OPERATIONS = ("/chat/completions", "/responses", "/messages")
 
 
@@ -18,7 +20,7 @@ class Endpoint:
         self.provider = provider
         self.keys = secrets.keys_of(provider) if provider.auth != "none" else []
         self._base = base_of(provider.base_url)
-        self.proxy = _proxy(provider, self._base, secrets.variables)
+        self._variables = secrets.variables
         self._urls: dict[str, tuple[URL, str]] = {}
 
     def url(self, path: str) -> tuple[URL, str]:
@@ -41,6 +43,16 @@ class Endpoint:
         return headers | {name.lower(): value for name, value in self.provider.headers.items()}
 
     @cached_property
+    def proxy(self) -> URL | None:
+        if not (proxy := _proxy(self.provider, self._base, self._variables)):
+            return None
+        with suppress(ValueError):  # its text may hold the password
+            if (url := URL(proxy)).scheme in ("http", "https") and url.host:
+                return url
+        message = "The proxy in the environment is not an http:// or https:// URL. Set `proxy` for the provider."
+        raise ApiError("server", message, code=UNREACHABLE)
+
+    @cached_property
     def tls(self) -> ssl.SSLContext | bool:
         if not self.provider.ca_file:
             return True
@@ -48,7 +60,8 @@ class Endpoint:
         try:
             context.load_verify_locations(self.provider.ca_file)
         except OSError as error:
-            raise ApiError("server", f"The ca_file {self.provider.ca_file} cannot be used: {error}") from None
+            message = f"The ca_file {self.provider.ca_file} cannot be used: {error}"
+            raise ApiError("server", message, code=UNREACHABLE) from None
         return context
 
 
@@ -64,8 +77,15 @@ def without_credentials(url: str | URL) -> str:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a connection to the host stays on this machine."""
     address = ip_address(host)
     return address.is_loopback or address.is_unspecified if address else f".{host}".endswith(".localhost")
+
+
+def is_wildcard(host: str) -> bool:
+    """Whether to listen on the host is to listen on every address."""
+    address = ip_address(host)
+    return address is not None and address.is_unspecified
 
 
 def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

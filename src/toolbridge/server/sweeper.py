@@ -1,0 +1,48 @@
+"""Giving back the memory of finished calls.
+
+The stages of a reply refer to one another, so a call's bodies stay until the cycle collector runs. That goes by the
+number of objects, and a history of many megabytes is only a few of those.
+"""
+
+import asyncio
+import gc
+from collections.abc import Sized
+
+from toolbridge.server import process
+
+_BYTES_PER_CALL = 30_000  # beside its body
+_YOUNG_BYTES = 8 * 2**20
+_OLD_BYTES = 128 * 2**20  # a full collection takes tens of milliseconds
+_UNWIND_SECONDS = 0.005  # for the call that has just ended to let go of its objects
+_REST_SECONDS = 3
+
+
+class Sweeper:
+    def __init__(self, active: Sized) -> None:
+        self._active = active
+        self._young = 0
+        self._old = 0
+        self._rest: asyncio.TimerHandle | None = None
+
+    def call_ended(self, body_bytes: int) -> None:
+        self._young += body_bytes + _BYTES_PER_CALL
+        if self._young < _YOUNG_BYTES:
+            return
+        self._old, self._young = self._old + self._young, 0
+        loop = asyncio.get_running_loop()
+        loop.call_later(_UNWIND_SECONDS, gc.collect, 2 if self._old >= _OLD_BYTES else 1)
+        self._old %= _OLD_BYTES
+        self._wait_for_rest()
+
+    def _wait_for_rest(self) -> None:
+        if self._rest:
+            self._rest.cancel()
+        self._rest = asyncio.get_running_loop().call_later(_REST_SECONDS, self._at_rest, self._young)
+
+    def _at_rest(self, young_before: int) -> None:
+        if self._active or self._young != young_before:
+            self._wait_for_rest()
+        else:
+            self._old = self._young = 0
+            gc.collect()
+            process.return_free_memory()
