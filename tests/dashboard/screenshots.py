@@ -115,7 +115,7 @@ def busy_gateway():
 def main():
     images = Path(__file__).parents[2] / "docs" / "images"
     with busy_gateway() as (gateway, _), chromium() as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 860})
+        page = browser.new_page(viewport={"width": 1200, "height": 924})
         page.goto(sign_in_link(gateway.url, gateway.key))
         page.locator("#latest tbody tr", has_text="codex").nth(3).wait_for()
         page.screenshot(path=images / "overview.png")

@@ -1,5 +1,8 @@
 """Who may see the dashboard, on a gateway and from `toolbridge ui`."""
 
+import os
+import pty
+import re
 import signal
 import socket
 import subprocess
@@ -112,6 +115,22 @@ def test_the_command_makes_a_link_for_a_running_gateway(toolbridge, gateway):
     started = gateway(home=toolbridge.home)
     link = toolbridge("ui", "--gateway", f"{started.url}/v1/").stdout.strip()
     assert visit(started, link.removeprefix(started.url)).status == 303
+
+
+def test_on_a_terminal_the_demo_offers_its_own_calls(toolbridge, tmp_path):
+    ours, its = pty.openpty()
+    env = {"TMPDIR": str(tmp_path), "BROWSER": "true"}
+    process = toolbridge.start("demo", env=env, stdin=its, stdout=its, stderr=its)
+    os.close(its)
+    os.write(ours, b"y\n")
+    with os.fdopen(ours, errors="replace") as terminal:
+        url, link = next(filter(None, (re.match(r"(http://[^/]+)(/ui/\S+)", line) for line in terminal))).groups()
+        demo = Endpoint(url, "")
+        cookie = cookie_of(visit(demo, link))
+        assert b"scripted-glm" in visit(demo, "/ui/health", cookie=cookie).read()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 0
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("url", ["gpu.example", "http://[", ""])

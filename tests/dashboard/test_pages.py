@@ -41,7 +41,14 @@ def test_a_loop_is_the_first_thing_on_each_page_about_it(default_gateway, upstre
     ]:
         text = words(default_gateway, address)
         assert text.index("the same calls 4 times") < text.index(content)
-    assert "Build it." in words(default_gateway, "conversations")
+    assert "Build it. repeating calls" in words(default_gateway, "conversations")
+
+
+def test_a_dangerous_command_of_an_earlier_turn_is_pointed_out(default_gateway, upstream):
+    upstream.will(Reply(Call("shell", {"cmd": "git reset --hard"})), Reply(Text("Done.")))
+    work(default_gateway.agent("chat", "chat", tools=SHELL).say("Tidy up."), 2)
+    text = words(default_gateway, f"conversation?id={recorded(default_gateway, 2)[0].conversation}")
+    assert re.search("throws away uncommitted work.*Step 2 .*Timeline.*git reset --hard dangerous command", text)
 
 
 @pytest.mark.parametrize("model", APIS)
@@ -78,6 +85,11 @@ def test_an_edit_is_shown_as_a_diff():
     arguments = json.dumps({"file_path": "a.py", "old_string": "keep\nold", "new_string": "keep\nnew"})
     line, [edit] = call_blocks(parts.ToolCall("id", "Edit", arguments))
     assert (line, edit.diff) == ("a.py", [("", " keep"), ("cut", "-old"), ("add", "+new")])
+
+
+@pytest.mark.parametrize("arguments", ['{"n": 1e999}', '{"cut', "[1]", "[" * 50])
+def test_arguments_that_cannot_be_read_are_shown_as_they_are(arguments):
+    assert call_blocks(parts.ToolCall("id", "shell", arguments)) == (arguments, [])
 
 
 @pytest.mark.parametrize(("turns", "size"), [(1, 5_000_000), (2000, 2500)])

@@ -1,6 +1,12 @@
 """`toolbridge demo`."""
 
+import sys
+from contextlib import AsyncExitStack, suppress
+
 import typer
+
+from toolbridge.cli.output import remark, say
+from toolbridge.cli.ui import open_dashboard
 
 app = typer.Typer()
 
@@ -9,15 +15,24 @@ app = typer.Typer()
 def demo() -> None:
     """Watch the gateway repair a scripted model's replies.
 
-    It needs no model, key or agent, and leaves no file behind.
+    It needs no model, key or agent, and leaves no file behind. On a terminal, it ends by offering the dashboard.
     """
     import asyncio
 
     from toolbridge.demo.show import show
     from toolbridge.demo.stage import open_stage
 
-    async def run() -> None:
-        async with open_stage() as stage:
-            await show(stage)
-
-    asyncio.run(run())
+    # The loop stands still during the question, so that Ctrl-C interrupts it at once.
+    with asyncio.Runner() as runner, suppress(KeyboardInterrupt, typer.Abort):
+        stack = AsyncExitStack()
+        try:
+            stage = runner.run(stack.enter_async_context(open_stage()))
+            runner.run(show(stage))
+            if not (sys.stdin.isatty() and sys.stdout.isatty()):
+                say("Then `toolbridge ui` shows each call and its repairs in a dashboard.")
+            elif typer.confirm("\nSee these calls in the dashboard?", default=True):
+                open_dashboard(stage.url, stage.config.secrets.owner_key, browser=True)
+                remark("Ctrl-C ends the demo.")
+                runner.run(asyncio.Event().wait())
+        finally:
+            runner.run(stack.aclose())

@@ -21,6 +21,7 @@ class Concern:
     finding: Finding
     call: Call  # the latest that had it
     calls: int = 1
+    step: int | None = None  # of the timeline, where the finding is about that call's history
 
 
 def gathered(findings: Iterable[tuple[Call, list[Finding]]]) -> list[Concern]:
@@ -33,7 +34,7 @@ def gathered(findings: Iterable[tuple[Call, list[Finding]]]) -> list[Concern]:
     return sorted(concerns.values(), key=lambda concern: concern.finding.severity != "error")
 
 
-def concerns_in(database: Database, calls: list[Call]) -> list[Concern]:
+def findings_of(database: Database, calls: list[Call]) -> list[tuple[Call, list[Finding]]]:
     """An agent stalls on its last call, so the latest conversations' last calls have their bodies read too."""
     latest = {call.conversation: call.id for call in reversed(calls) if call.conversation}
     findings, conversations, budget = [], 0, _BYTES_READ
@@ -44,7 +45,7 @@ def concerns_in(database: Database, calls: list[Call]) -> list[Concern]:
             findings.append((call, _diagnosis(database, call.id)))
         else:
             findings.append((call, quick_findings(call)))
-    return gathered(findings)
+    return findings
 
 
 @lru_cache(maxsize=64)  # an open page asks again every few seconds

@@ -2,11 +2,11 @@
 
 import re
 from difflib import SequenceMatcher
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
 from toolbridge.diagnosis.finding import excerpt
-from toolbridge.jsontext import decode, dumps, is_object
+from toolbridge.jsontext import Json, decode, dumps
 
 _CHARACTERS = 3000
 _LINES = 60
@@ -46,11 +46,19 @@ def text_in(part: Part) -> str:
             return f"[{part.kind}]"
 
 
+def fields_in(text: str) -> Json | None:
+    """None unless the text is a JSON object."""
+    try:
+        return value if isinstance(value := decode(text), dict) else None
+    except (ValueError, RecursionError):
+        return None
+
+
 def call_blocks(call: ToolCall) -> tuple[str, list[Block]]:
     """A line that says what the call is about, and the arguments that do not fit on it."""
-    fields: dict[str, Any] = decode(call.arguments) if is_object(call.arguments) else {"": call.arguments}
-    if len(fields) > _FIELDS:
-        return "", [block(call.arguments)]
+    fields = fields_in(call.arguments)
+    if fields is None or len(fields) > _FIELDS:
+        fields = {"": call.arguments}
     edits = []
     for old, new in _EDITS:
         if isinstance(fields.get(old), str) and isinstance(fields.get(new), str):

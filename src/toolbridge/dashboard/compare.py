@@ -13,8 +13,8 @@ from msgspec.structs import asdict
 from toolbridge.conversation.notes import Note
 from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import Request, qualified
-from toolbridge.dashboard.blocks import text_in
-from toolbridge.jsontext import decode, dumps, is_object, plain
+from toolbridge.dashboard.blocks import fields_in, text_in
+from toolbridge.jsontext import dumps, plain
 from toolbridge.repair.ids import is_marked
 
 _LOOK_AHEAD = 30
@@ -25,8 +25,8 @@ _LEAD = 160  # characters shown ahead of the first difference
 _SETTINGS = ("model", "stream", "max_tokens", "temperature", "top_p", "top_k", "seed", "stop", "parallel_calls")
 # The notes that may explain a difference, by the kind of piece and by what differs in it.
 _CAUSES = {
-    ("setting", "gone"): "field_dropped thinking_off",
-    ("setting", "text"): "setting_clamped effort_mapped choice_relaxed thinking_off",
+    ("setting", "gone"): "field_dropped thinking_off format_relaxed",
+    ("setting", "text"): "setting_clamped effort_mapped choice_relaxed thinking_off format_relaxed",
     ("tool", "form"): "freeform_lowered",
     ("tool", "name"): "tool_renamed namespace_flattened",
     ("tool", "text"): "schema_rewritten",
@@ -42,8 +42,8 @@ _CAUSES = {
     ("result", "new"): "missing_result",
     ("result", "gone"): "orphan_result",
     ("reasoning", "gone"): "reasoning_dropped",
-    ("reasoning", "new"): "reasoning_restored reasoning_lifted",
-    ("media", "gone"): "image_described media_dropped",
+    ("reasoning", "new"): "reasoning_restored reasoning_lifted reasoning_filled",
+    ("media", "gone"): "image_described image_undescribed media_dropped",
     ("media", "new"): "result_media_moved",
     ("system", "gone"): "late_system",
     ("system", "text"): "secret_masked",
@@ -153,7 +153,7 @@ def _piece(role: str, part: Part) -> Piece:
 
 
 def _tidy(text: str) -> str:
-    return dumps(decode(text)) if is_object(text) else text
+    return text if (fields := fields_in(text)) is None else dumps(fields)
 
 
 def _paired(left: list[Piece], right: list[Piece]) -> list[Pair]:

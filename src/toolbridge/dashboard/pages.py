@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from toolbridge.dashboard import blocks
-from toolbridge.dashboard.attention import concerns_in, gathered
+from toolbridge.dashboard.attention import Concern, findings_of, gathered
 from toolbridge.dashboard.charts import SPANS, cache_share, charts_of
 from toolbridge.dashboard.compare import compare_replies, compare_requests
 from toolbridge.dashboard.render import page
@@ -38,10 +38,12 @@ def overview(visit: Visit) -> web.Response:
     periods, _ = queries.over_time(visit.database, span.step, "day", Filter(since=start))
     calls = queries.list_calls(visit.database, limit=_CALLS_WATCHED)
     recent = [call for call in calls if call.started >= start]
+    findings = findings_of(visit.database, recent)
     return page(
         "overview",
         visit,
-        concerns=concerns_in(visit.database, recent),
+        concerns=gathered(findings),
+        findings={call.id: found for call, found in findings},
         watched=len(recent),
         totals=sum((period.totals for period in periods), Totals()),
         charts=charts_of(periods, span, start),
@@ -63,8 +65,13 @@ def calls(visit: Visit) -> web.Response:
 
 def conversations(visit: Visit) -> web.Response:
     found = queries.conversations(visit.database, _filter(visit), _ROWS)
-    titled = [(one, task_of(visit.database, one.latest.conversation, one.started)) for one in found]
-    return page("conversations", visit, conversations=titled)
+    rows = [
+        (one.totals, latest, findings, task_of(visit.database, latest.conversation, one.started))
+        for one, (latest, findings) in zip(
+            found, findings_of(visit.database, [one.latest for one in found]), strict=True
+        )
+    ]
+    return page("conversations", visit, conversations=rows)
 
 
 def conversation(visit: Visit) -> web.Response:
@@ -76,12 +83,13 @@ def conversation(visit: Visit) -> web.Response:
     call, steps = exchange.call, steps_of(exchange)
     end = min(int(visit.number("until") or len(steps)), len(steps))
     earlier = [(other, quick_findings(other)) for other in calls if other.started < call.started]
+    hazards = [Concern(found, call, step=step.number) for step in steps if not step.is_reply for found in step.hazards]
     at = next((at for at, other in enumerate(calls) if other.id == call.id), 0)
     return page(
         "conversation",
         visit,
         call=call,
-        concerns=gathered([(call, diagnose(visit.database, exchange)), *earlier]),
+        concerns=gathered([(call, diagnose(visit.database, exchange)), *earlier]) + hazards[::-1],
         totals=sum(queries.usage(visit.database, ["key"], where).values(), Totals()),
         calls=calls[max(at - _ROWS // 2, 0) :][:_ROWS],
         steps=steps[max(end - _STEPS, 0) : end],

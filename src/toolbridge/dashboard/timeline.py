@@ -7,7 +7,8 @@ from itertools import takewhile
 from toolbridge.conversation.parts import Part, Reasoning, Text, ToolCall, ToolResult
 from toolbridge.dashboard.blocks import text_in
 from toolbridge.diagnosis.exchange import Exchange
-from toolbridge.diagnosis.finding import excerpt
+from toolbridge.diagnosis.finding import Finding, excerpt
+from toolbridge.diagnosis.tool_calls import hazards
 from toolbridge.store.database import Database
 from toolbridge.store.queries import Filter, find_call, list_calls
 
@@ -27,6 +28,10 @@ class Step:
         kinds = {ToolCall: "call", ToolResult: "result", Reasoning: "reasoning"}
         return kinds.get(type(self.part), "system" if self.role == "developer" else self.role)
 
+    @property
+    def hazards(self) -> list[Finding]:
+        return list(hazards([self.part])) if isinstance(self.part, ToolCall) else []
+
     def whole(self) -> str:
         return text_in(self.part) + (f"\n\n{text_in(self.result)}" if self.result else "")
 
@@ -41,7 +46,7 @@ def steps_of(exchange: Exchange) -> list[Step]:
     for at, (role, part) in enumerate([*history, *(("assistant", part) for part in exchange.reply)]):
         if isinstance(part, ToolResult) and unanswered.get(part.call_id):
             unanswered[part.call_id].pop(0).result = part
-        elif not isinstance(part, Reasoning) or part.text:
+        elif not isinstance(part, Text | Reasoning) or part.text.strip():
             steps.append(Step(len(steps) + 1, role, part, is_reply=at >= len(history)))
             if isinstance(part, ToolCall):
                 unanswered.setdefault(part.id, []).append(steps[-1])

@@ -27,7 +27,7 @@ def diagnose(database: Database, exchange: Exchange) -> list[Finding]:
         *repetition(exchange),
         *silent_cut(exchange, earlier),
         *stray_markup(exchange),
-        *hazards(exchange),
+        *hazards(exchange.tool_calls),
         *changed_prefix(exchange, with_bodies),
         *hosted_tools(call),
     ]

@@ -80,8 +80,8 @@ def _essence(call: ToolCall) -> tuple[str, Any]:
         return call.name, call.arguments
 
 
-def hazards(exchange: Exchange) -> Iterator[Finding]:
-    for call in exchange.tool_calls:
+def hazards(calls: list[ToolCall]) -> Iterator[Finding]:
+    for call in calls:
         for command in _commands(call):
             if danger := danger_in(command):
                 yield Finding(
