@@ -1,6 +1,6 @@
 """A module for each group of workloads. Its `measure(run)` yields figures, and its first line shows in --help."""
 
-from bench.workloads import dialects, headline, large, latency, masking, pairs, startup, streams, traces
+from bench.workloads import dialects, headline, large, latency, masking, pages, pairs, startup, streams, traces
 
 GROUPS = {
     "headline": headline,
@@ -12,4 +12,5 @@ GROUPS = {
     "dialects": dialects,
     "startup": startup,
     "traces": traces,
+    "pages": pages,
 }

@@ -29,9 +29,9 @@ _CALLS = 100_000
 
 def measure(run: Run) -> Iterator[Figure]:
     with run.new_gateway() as gateway:
-        last_request = _converse(run, gateway)
+        last_request = converse(run, gateway)
         gateway.stop()
-        with Database(_database_url(gateway)) as database:
+        with Database(database_url(gateway)) as database:
             recorded = sum(totals.calls for totals in usage(database, ["model"]).values())
         stored = sum(path.stat().st_size for path in gateway.home.glob("toolbridge.db*"))
         whole = recorded == _TURNS
@@ -39,14 +39,14 @@ def measure(run: Run) -> Iterator[Figure]:
         yield Figure("that ÷ the last request", "ratio", {OURS: stored / last_request if whole else None}, limit=3)
 
         few = _list_traces(run, gateway)
-        _fill(gateway)
+        fill(gateway)
         many = _list_traces(run, gateway)
         yield Figure("trace list, 200 calls stored", "ms", {OURS: few})
         yield Figure("trace list, 100,000 calls stored", "ms", {OURS: many})
         yield Figure("the difference", "ms", {OURS: many - few if few and many else None}, limit=300)
 
 
-def _converse(run: Run, gateway: Gateway) -> int:
+def converse(run: Run, gateway: Gateway) -> int:
     """Each reply is new, and its call returns in the next request. Gives the size of the last request."""
     rng = Random(0)
     work = Work("responses", "chat", CALL, agents=1, requests=1, tools=25)
@@ -75,9 +75,9 @@ def _list_traces(run: Run, gateway: Gateway) -> float | None:
     return statistics.median(times) if listed else None
 
 
-def _fill(gateway: Gateway) -> None:
+def fill(gateway: Gateway) -> None:
     """Straight into the store, since sending that many requests would take minutes."""
-    config, calls = Config(database_url=_database_url(gateway), secrets=Secrets(gateway.key, {})), _calls()
+    config, calls = Config(database_url=database_url(gateway), secrets=Secrets(gateway.key, {})), _calls()
     with Database(config.database_url) as database:
         writer = Writer(database, config)
         while batch := list(islice(calls, 5000)):
@@ -112,5 +112,5 @@ def _calls() -> Iterator[Call]:
         )
 
 
-def _database_url(gateway: Gateway) -> str:
+def database_url(gateway: Gateway) -> str:
     return f"sqlite:///{gateway.home / 'toolbridge.db'}"
