@@ -59,13 +59,13 @@ def test_a_provider_without_a_key_is_sent_none(gateway, upstream):
 
 
 def test_a_named_key_calls_models_until_it_is_revoked(default_gateway):
-    ann = bearer(add_key(default_gateway, "ann"))
-    assert ask(default_gateway, headers=ann).status == 200
-    assert "owner" in refusal(default_gateway.get("/metrics", ann), 403)
+    laptop = bearer(add_key(default_gateway, "laptop"))
+    assert ask(default_gateway, headers=laptop).status == 200
+    assert "owner" in refusal(default_gateway.get("/metrics", laptop), 403)
     with Database(default_gateway.config.database_url) as database:
-        revoke_key(database, "ann")
-    until(lambda: default_gateway.get("/v1/models", ann).status == 401)
-    assert [(call.key, call.agent) for call in recorded(default_gateway)] == [("ann", "ann")]
+        revoke_key(database, "laptop")
+    until(lambda: default_gateway.get("/v1/models", laptop).status == 401)
+    assert [(call.key, call.agent) for call in recorded(default_gateway)] == [("laptop", "laptop")]
 
 
 def test_a_named_key_sees_and_uses_only_its_models(gateway, upstream):

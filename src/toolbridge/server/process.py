@@ -11,6 +11,15 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def tune() -> None:
+    allow_many_sockets()
+    # glibc hands a history's buffers back to the kernel after each request, and faults them in again for the next.
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, 16 * 2**20)
+    _call_glibc("mallopt", _M_TRIM_THRESHOLD, 32 * 2**20)
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def allow_many_sockets() -> None:
     if sys.platform != "win32":
         import resource
 
@@ -18,11 +27,6 @@ def tune() -> None:
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (65536 if hard == resource.RLIM_INFINITY else hard, hard))
-    # glibc hands a history's buffers back to the kernel after each request, and faults them in again for the next.
-    _call_glibc("mallopt", _M_MMAP_THRESHOLD, 16 * 2**20)
-    _call_glibc("mallopt", _M_TRIM_THRESHOLD, 32 * 2**20)
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 def return_free_memory() -> None:
