@@ -1,24 +1,31 @@
-"""Each test of the store runs on SQLite, and on PostgreSQL too if TOOLBRIDGE_TEST_POSTGRES holds a URL."""
+"""Each test of the store runs on SQLite, and on PostgreSQL: the URL in TOOLBRIDGE_TEST_POSTGRES, else a scratch one."""
 
 import asyncio
 import os
+from contextlib import nullcontext
 
 import pytest
 from sqlalchemy import create_engine, make_url
 
 from tests.store.making import config_for
+from tests.support import daemons
 from toolbridge.store.database import Database
 from toolbridge.store.facade import Store
 
-POSTGRES = os.environ.get("TOOLBRIDGE_TEST_POSTGRES")
+
+@pytest.fixture(scope="session")
+def postgresql():
+    given = os.environ.get("TOOLBRIDGE_TEST_POSTGRES")
+    with nullcontext(given) if given else daemons.postgresql() as server:
+        yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"] if POSTGRES else ["sqlite"])
+@pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, tmp_path):
     if request.param == "sqlite":
         yield f"sqlite:///{tmp_path / 'state 100%25?' / 'toolbridge.db'}"
         return
-    server = make_url(POSTGRES).set(drivername="postgresql+psycopg")
+    server = make_url(request.getfixturevalue("postgresql")).set(drivername="postgresql+psycopg")
     schema = f"test_{os.urandom(6).hex()}"
     engine = create_engine(server, isolation_level="AUTOCOMMIT")
     with engine.connect() as connection:

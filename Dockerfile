@@ -1,0 +1,18 @@
+FROM python:3.11-slim AS build
+RUN pip install --no-cache-dir uv
+WORKDIR /source
+COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY src src
+RUN UV_PROJECT_ENVIRONMENT=/opt/toolbridge \
+    uv sync --frozen --no-dev --no-editable --extra postgres --compile-bytecode
+
+FROM python:3.11-slim
+COPY --from=build /opt/toolbridge /opt/toolbridge
+RUN useradd --uid 1000 toolbridge && install -d -o toolbridge -m 700 /data
+USER toolbridge
+ENV PATH=/opt/toolbridge/bin:$PATH TOOLBRIDGE_HOME=/data
+VOLUME /data
+EXPOSE 8329
+HEALTHCHECK CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8329); c.request('GET', '/health'); assert c.getresponse().status == 200"]
+ENTRYPOINT ["toolbridge"]
+CMD ["serve", "--host", "0.0.0.0"]
