@@ -87,6 +87,12 @@ TWO_CALLS = {
         call(0, "x", name="read", arguments=A),
         call(1, "y", name="read", arguments=B),
     ],
+    "an empty object first": [
+        call(0, "x", name="read", arguments="{}"),
+        call(0, arguments=A),
+        call(1, "y", name="read", arguments="{}"),
+        call(1, arguments=B),
+    ],
     "objects as arguments": [
         call(0, "x", name="read", arguments={"path": "a"}),
         call(1, "y", name="read", arguments={"path": "b"}),
@@ -162,6 +168,8 @@ def test_a_finish_with_no_done_after_it_is_a_success(client):
     ("upstream", "ending"),
     [
         ("chat", {"error": {"message": "engine died"}}),
+        ("chat", {"object": "error", "message": "engine died", "code": 500}),
+        ("chat", {"detail": "engine died"}),
         (
             "chat",
             chat_chunk({}, "error")
@@ -182,7 +190,7 @@ def test_an_error_inside_a_stream_keeps_its_message(client, upstream, ending):
     assert "engine died" in reply_from(client, upstream, [*begun, ending, "[DONE]"]).ending.error.message
 
 
-@pytest.mark.parametrize("reason", ["network_error", "insufficient_system_resource", "abort"])
+@pytest.mark.parametrize("reason", ["network_error", "abort", "function_call_filter: MALFORMED_FUNCTION_CALL"])
 def test_a_failure_that_is_delivered_as_a_finish_reason(reason):
     assert reason in reply_from("responses", "chat", chat({"content": "Hi"}, finish=reason)).ending.error.message
 
@@ -194,6 +202,7 @@ def test_a_failure_that_is_delivered_as_a_finish_reason(reason):
         (b"", "nothing"),
         (b"<html><h1>Welcome</h1></html>", "Welcome"),
         (b'{"error": {"message": "no seats"}}', "no seats"),
+        (b'{"code": 500, "msg": "no seats", "success": false}', "no seats"),
         (b'{"ok": true}', "upstream"),
     ],
 )
@@ -226,6 +235,13 @@ RESPONSES_EDITS = {
         *(e for e in events if e["type"].endswith("item.done")),
         {"type": "response.completed", "response": {}},
     ],
+    "only items, all at one index": lambda events: [
+        *(e | {"output_index": 0} for e in events if e["type"].endswith("item.done")),
+        {"type": "response.completed", "response": {}},
+    ],
+    "only the final object, with one id for all": lambda events: json.loads(
+        json.dumps(events[-1:]), object_hook=lambda o: o | {k: "same" for k in ("id", "call_id") if k in o}
+    ),
     "only the final object": lambda events: events[-1:],
     "only deltas": lambda events: [
         *without(".done")(events)[:-1],

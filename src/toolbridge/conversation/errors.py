@@ -1,5 +1,6 @@
 """Why a request failed, in terms that each protocol can put its own way."""
 
+import re
 from typing import Literal, TypeAlias
 
 ErrorKind: TypeAlias = Literal[
@@ -63,3 +64,9 @@ class ApiError(Exception):
     def transient(self) -> bool:
         """Whether the same request may succeed if it is sent again."""
         return self.kind in ("rate_limit", "overloaded", "timeout", "server")
+
+
+def numbers_in(message: str) -> list[int]:
+    """Those of three digits or more that are not part of a name, a date or a version."""
+    found = re.findall(r"(?<![\w.-])(?:\d{1,3}(?:,\d{3}){1,2}|\d{3,9})\b", message)
+    return [int(number.replace(",", "")) for number in found]

@@ -9,7 +9,7 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Event
 from toolbridge.jsontext import decode
 from toolbridge.protocols.assembler import Assembler
-from toolbridge.protocols.errors import error_from, page_text
+from toolbridge.protocols.errors import error_from, is_error, page_text
 from toolbridge.protocols.protocol import Protocol
 
 _loads = msgspec.json.Decoder().decode
@@ -109,7 +109,7 @@ class ReplyDecoder:
             for event in value:
                 self._reader.event(event)
             self._reader.close(said_done=False)
-        elif value.get("error") or value.get("object") == "error":
+        elif is_error(value):
             self._out.fail(error_from(value))
         else:
             self._reader.whole(value)

@@ -6,20 +6,22 @@ from typing import Any
 
 import msgspec
 
-from toolbridge.conversation.errors import ApiError, ErrorKind
+from toolbridge.conversation.errors import ApiError, ErrorKind, numbers_in
 from toolbridge.jsontext import Json, decode, dumps
 
 _MAX_MESSAGE = 4000
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|model_context_window_exceeded|prompt (is )?too long|input is too long"
-    r"|maximum context length|exceeds? (the )?(available )?context (size|window|limit)|context size has been exceeded"
+    r"|maximum (context|prompt) length|context size has been exceeded|context window exceeds|range of input length"
+    r"|(exceeds?|greater than) (the )?(available |model's )?context (size|window|limit|length)|at least 1, got -"
+    r"|prompt token count .{0,20}exceeds|reduce the length of the messages|tokens \+ `max_new_tokens` must be"
     r"|exceeds the (max_model_len|maximum allowed length|maximum number of tokens)|prompt exceeds max length"
     r"|longer than the (model's |maximum model )?(context )?length|exceeded model token limit",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits)|exceeded_current_quota|credit balance|usage_limit_reached|billing_"
-    r"|\b1113\b|余额不足",
+    r"|^1113 |余额不足",
     re.IGNORECASE,
 )
 # llama.cpp and older vLLM answer 500 to requests that can never succeed.
@@ -47,6 +49,7 @@ _BY_LABEL = (
     (re.compile(r"authentication", re.IGNORECASE), 401),
     (re.compile(r"invalid_|bad_?request", re.IGNORECASE), 400),
 )
+_REPLY_FIELDS = {"choices", "output", "content", "candidates"}
 _WAIT = re.compile(r'(?:try again in|retry in|"retryDelay":")\s*(\d+(?:\.\d+)?)\s*(ms|s)', re.IGNORECASE)
 
 
@@ -61,6 +64,14 @@ def read_error(status: int, body: bytes, retry_after: float | None = None) -> Ap
 def page_text(body: bytes) -> str:
     """What a person would read in a body that is not JSON, such as a proxy's error page."""
     return " ".join(html.unescape(re.sub(r"<[^<>]*>", " ", body[:_MAX_MESSAGE].decode(errors="replace"))).split())[:300]
+
+
+def is_error(payload: Json) -> bool:
+    """Whether a body or a chunk that came under a 200 is an error, nested or bare."""
+    if payload.get("error"):
+        return True
+    says_something = any(isinstance(payload.get(name), str) for name in ("message", "msg", "detail"))
+    return says_something and _REPLY_FIELDS.isdisjoint(payload)
 
 
 def error_from(payload: Any, status: int | None = None, retry_after: float | None = None) -> ApiError:
@@ -78,6 +89,8 @@ def error_from(payload: Any, status: int | None = None, retry_after: float | Non
         kind, status = "quota", 429 if status == 502 else status
     elif kind != "rate_limit" and _OVERFLOW.search(words):
         return ApiError("context_overflow", message, overflow=_token_counts(message))
+    elif message.startswith(("API key not valid", "API key expired")):  # Google answers these with a 400
+        kind = "authentication"
     elif kind == "server" and _BAD_REQUEST.search(message):
         kind, status = "invalid_request", 400
     if retry_after is None and (wait := _WAIT.search(message + dumps(fields.get("details")))):
@@ -112,5 +125,5 @@ def _message(fields: Json) -> str:
 
 def _token_counts(message: str) -> tuple[int, int] | None:
     """Servers word it a dozen ways, but if there are two large numbers, the larger is the prompt."""
-    numbers = {int(number) for number in re.findall(r"(?<![\w.-])\d{3,9}\b", message)}
+    numbers = set(numbers_in(message))
     return (max(numbers), min(numbers)) if len(numbers) == 2 else None

@@ -2,8 +2,9 @@
 
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Delta, Event, Failure, Finish, PartStart, Reply, Send, Usage
-from toolbridge.conversation.parts import Reasoning, ToolCall
+from toolbridge.conversation.parts import Reasoning, Text, ToolCall
 from toolbridge.conversation.tokens import estimate_reply, estimate_request
+from toolbridge.jsontext import is_blank
 from toolbridge.translate.request import Prepared
 
 
@@ -39,17 +40,18 @@ class Delivery:
 
     def _checked(self, finish: Finish) -> Finish | Failure:
         prepared, parts = self._prepared, self.reply.parts
-        if finish.usage is None or not (finish.usage.output or finish.usage.input):
+        if finish.usage is None or not finish.usage.input:
             # Agents go by these counts to know when to compact.
-            sent = estimate_request(prepared.repaired.request)
-            finish.usage = Usage(fresh_input=sent, output=estimate_reply(parts), estimated=True)
+            usage = finish.usage = finish.usage or Usage()
+            usage.fresh_input, usage.estimated = estimate_request(prepared.repaired.request), True
+            usage.output = usage.output or estimate_reply(parts)
         if finish.reason != "stop":
             return finish
-        kinds = set(map(type, parts))
+        kinds = {type(part) for part in parts if type(part) is not Text or not is_blank(part.lazy)}
         may_be_empty = prepared.request.stop or (prepared.crossing.native and prepared.target.quirks.empty_replies)
         if ToolCall in kinds:
             finish.reason = "tool_calls"
         elif kinds <= {Reasoning} and not may_be_empty:
-            what = "reasoning, but no answer and no tool call" if parts else "nothing"
+            what = "reasoning, but no answer and no tool call" if kinds else "nothing"
             return Failure(ApiError("server", f"The model's reply holds {what}.", code="empty_reply"), finish.usage)
         return finish

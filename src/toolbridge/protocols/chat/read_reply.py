@@ -9,7 +9,7 @@ from toolbridge.jsontext import Json, dumps, is_object, unnamed
 from toolbridge.protocols import openai
 from toolbridge.protocols.assembler import Assembler, Draft
 from toolbridge.protocols.chat.read_request import NAME
-from toolbridge.protocols.errors import error_from
+from toolbridge.protocols.errors import error_from, is_error
 from toolbridge.protocols.protocol import ReplyReader
 
 _REASONS: dict[str, FinishReason] = {
@@ -18,14 +18,18 @@ _REASONS: dict[str, FinishReason] = {
     "model_length": "length",
     "model_context_window_exceeded": "length",
     "content_filter": "filtered",
-    "sensitive": "filtered",
+    **dict.fromkeys(("sensitive", "refusal", "safety", "recitation", "prohibited_content"), "filtered"),
 }
-_FAILURES = {"error", "abort", "aborted", "network_error", "insufficient_system_resource"}
+_FAILURES = {
+    *("error", "abort", "aborted", "network_error", "insufficient_system_resource"),
+    *("function_call_filter", "malformed_function_call"),
+}
 SAME_IN_EVERY_CHUNK = {"system_fingerprint", "service_tier", "provider"}
 _BODY_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation"}
 _CHUNK_FIELDS = _BODY_FIELDS | SAME_IN_EVERY_CHUNK
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
 _DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "reasoning", "reasoning_content"}
+_DETAIL_TEXTS = ("text", "summary")
 _CALL_FIELDS = {"index", "id", "type", "function", "custom", "extra_content"}
 
 
@@ -37,20 +41,21 @@ class ChatReader(ReplyReader):
         self._thought_pieces = 0
         self._last_thought = ""
         self._is_cumulative = False
-        self._details: list[Json] = []
+        self._details: list[Json] = []  # with the text of each as a list of its fragments
         self._details_sent = True
         self._calls: list[Draft] = []
         self._by_index: dict[object, Draft] = {}
         self._by_id: dict[str, Draft] = {}
-        self._reason: str | None = None
+        self._said_empty: Draft | None = None  # the last call that opened with `{}`
+        self._reason: FinishReason | None = None
         self._stop_sequence: str | None = None
 
     def event(self, payload: Json) -> None:
         out = self.out
-        if payload.get("error"):
+        choices = payload.get("choices")
+        if payload.get("error") or (not choices and is_error(payload)):
             out.fail(error_from(payload))
             return
-        choices = payload.get("choices")
         choice = choices[0] if choices else {}
         delta = choice.get("delta") or {}
         if out.native:
@@ -77,6 +82,8 @@ class ChatReader(ReplyReader):
         self._finish({"choice": unnamed(choice, _CHOICE_FIELDS), "delta": unnamed(message, _DELTA_FIELDS)})
 
     def close(self, *, said_done: bool) -> None:
+        if self._reason is None and self._calls and not (last := self._calls[-1]).pieces and last != self._said_empty:
+            self.out.cut(last)  # a proxy adds `[DONE]` even to a stream that broke off
         if self._reason is not None or said_done:
             self._finish(None)
 
@@ -148,12 +155,11 @@ class ChatReader(ReplyReader):
             last = self._details[-1] if self._details else {}
             same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
             if not last or not same or "data" in detail:
-                self._details.append(dict(detail))
-                continue
+                self._details.append(last := {})
             for name, value in detail.items():
-                if name in ("text", "summary"):
-                    last[name] = (last.get(name) or "") + (value or "")
-                elif value:
+                if name in _DETAIL_TEXTS:
+                    last.setdefault(name, []).append(value or "")
+                elif value or name not in last:
                     last[name] = value
         self._details_sent = False
 
@@ -161,7 +167,11 @@ class ChatReader(ReplyReader):
         if self._details_sent:
             return None
         self._details_sent = True
-        return Seal(NAME, dumps(self._details), "reasoning_details")
+        whole = [
+            detail | {name: "".join(detail[name]) for name in _DETAIL_TEXTS if name in detail}
+            for detail in self._details
+        ]
+        return Seal(NAME, dumps(whole), "reasoning_details")
 
     def _end_reasoning_state(self) -> None:
         self._end_prose()
@@ -184,7 +194,9 @@ class ChatReader(ReplyReader):
         draft.part.name = draft.part.name or name
         draft.part.id = draft.part.id or call_id
         self._by_index[index] = self._by_id[call_id] = draft
-        if not (name and _restates(draft, arguments)):
+        if arguments == "{}" and call_id and not draft.pieces:
+            self._said_empty = draft  # some relays open every call so, and then send its real arguments
+        elif not (name and _restates(draft, arguments)):
             self.out.add(draft, arguments)
 
     def _continued(self, call_id: str, index: object, name: str, arguments: str) -> Draft | None:
@@ -208,8 +220,8 @@ class ChatReader(ReplyReader):
     def _begin_call(self, delta: Json, call: ToolCall) -> Draft:
         self._end_reasoning_state()
         # Chat never says that a call is over. Once another begins, a whole object is over, and the next can stream.
-        if self._calls and _is_whole(self._calls[-1]):
-            self.out.end(self._calls[-1])
+        if self._calls and (_is_whole(last := self._calls[-1]) or (last is self._said_empty and not last.pieces)):
+            self.out.end(last)
         if extra_content := delta.get("extra_content"):
             self.out.put(Reasoning("", Seal(NAME, dumps(extra_content), "extra_content")))
         call.extras = unnamed(delta, _CALL_FIELDS) or None
@@ -217,16 +229,18 @@ class ChatReader(ReplyReader):
         return self._calls[-1]
 
     def _ending(self, choice: Json) -> None:
-        self._reason = str(choice.get("finish_reason") or "stop")
+        said = str(choice.get("finish_reason") or "stop")
+        reason = said.partition(":")[0].lower()  # Google adds its own after a colon
+        self._reason = _REASONS.get(reason) or self._reason or "stop"  # a later "stop" does not undo a truncation
         matched = choice.get("stop_reason") or choice.get("matched_stop")  # vLLM's and SGLang's
-        self._stop_sequence = matched if isinstance(matched, str) and self._reason == "stop" else None
-        if self._reason in _FAILURES:
-            unexplained = ApiError("server", f"The upstream gave up on the reply (finish reason `{self._reason}`).")
+        self._stop_sequence = matched if isinstance(matched, str) and reason == "stop" else None
+        if reason in _FAILURES:
+            unexplained = ApiError("server", f"The upstream gave up on the reply (finish reason `{said}`).")
             self.out.fail(error_from(choice) if choice.get("error") else unexplained)
 
     def _finish(self, extras: Json | None) -> None:
         self._end_reasoning_state()
-        self.out.finish(_REASONS.get(self._reason or "", "stop"), self._stop_sequence, extras)
+        self.out.finish(self._reason or "stop", self._stop_sequence, extras)
 
 
 def _restates(call: Draft, arguments: str) -> bool:

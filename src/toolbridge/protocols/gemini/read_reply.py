@@ -59,6 +59,8 @@ class GeminiReader(ReplyReader):
 
     def whole(self, body: Json) -> None:
         self.event(body)
+        if body.get("candidates"):  # a body that could be parsed was not cut
+            self._reason = self._reason or "stop"
         self.close(said_done=False)
 
     def close(self, *, said_done: bool) -> None:

@@ -1,10 +1,11 @@
 """A Messages reply, streamed or whole, read into events."""
 
+from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import FinishReason, Usage
 from toolbridge.conversation.parts import Native, Part, Reasoning, Seal, Text, ToolCall
 from toolbridge.jsontext import Json, decode, dumps, is_object, unnamed
 from toolbridge.protocols.assembler import Assembler, Draft
-from toolbridge.protocols.errors import error_from
+from toolbridge.protocols.errors import error_from, is_error
 from toolbridge.protocols.messages.read_request import NAME
 from toolbridge.protocols.protocol import ReplyReader
 
@@ -14,7 +15,12 @@ _REASONS: dict[str, FinishReason] = {
     "refusal": "filtered",
     "pause_turn": "paused",
 }
-_TEXT_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+# The part that each kind of delta belongs to, and the field that holds its text.
+_DELTAS: dict[object, tuple[type, str]] = {
+    "text_delta": (Text, "text"),
+    "thinking_delta": (Reasoning, "thinking"),
+    "input_json_delta": (ToolCall, "partial_json"),
+}
 _BLOCK_FIELDS = {"type", "text", "thinking", "signature", "data", "id", "name", "input"}
 _MESSAGE_FIELDS = {"id", "type", "role", "model", "content", "stop_reason", "stop_sequence", "usage"}
 _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
@@ -42,22 +48,25 @@ class MessagesReader(ReplyReader):
                 self._start(payload["message"])
             case "message_delta":
                 self._count(payload.get("usage"))
-                if payload["delta"].get("stop_reason") or self._ending is None:
-                    self._ending = payload["delta"]
+                if (ending := payload.get("delta") or {}).get("stop_reason") or self._ending is None:
+                    self._ending = ending
                 self._ending_extras |= unnamed(payload, {"type", "delta", "usage"})
             case "message_stop":
                 self._finish()
             case "ping":
                 pass
-            case kind if kind == "error" or payload.get("error") or isinstance(payload.get("message"), str):
+            case kind if kind == "error" or is_error(payload):
                 self.out.fail(error_from(payload))
             case _:
                 self.out.unknown(payload)
 
     def whole(self, body: Json) -> None:
         self._start(body)
-        for index, block in enumerate(body["content"]):
+        blocks, is_cut = body["content"], _REASONS.get(body.get("stop_reason") or "") in ("length", "filtered")
+        for index, block in enumerate(blocks):
             self._begin(index, block)
+            if is_cut and index == len(blocks) - 1 and block["type"] == "tool_use":
+                self.out.cut(self._drafts.pop(index))  # its input is a valid object of what was written so far
             self._end(index)
         self._ending = {name: body.get(name) for name in ("stop_reason", "stop_sequence")}
         self._finish()
@@ -100,11 +109,21 @@ class MessagesReader(ReplyReader):
             self.out.add(draft, block.get("text") or block.get("thinking") or "")
 
     def _delta(self, index: int, delta: Json, event: Json) -> None:
-        draft, kind = self._drafts[index], delta.get("type")
-        part = draft.part
-        if kind in _TEXT_FIELDS and type(part) is not Native:
-            self.out.add(draft, delta[_TEXT_FIELDS[kind]])
-        elif kind == "signature_delta" and isinstance(part, Reasoning):
+        draft, kind = self._drafts.get(index), delta.get("type")
+        owner, field = _DELTAS.get(kind, (None, ""))
+        if draft is not None and type(draft.part) is owner:
+            self.out.add(draft, delta[field])
+        elif owner in (Text, Reasoning) and (draft is None or isinstance(draft.part, Text | Reasoning)):
+            # Relays leave out a block's start, or put both kinds in one block.
+            self._begin(index, {"type": field, field: delta[field]})
+        elif draft is None:
+            raise ValueError(f"a `{kind}` came for a block that is not open")
+        else:
+            self._other_delta(draft, index, delta, event)
+
+    def _other_delta(self, draft: Draft, index: int, delta: Json, event: Json) -> None:
+        part, kind = draft.part, delta.get("type")
+        if kind == "signature_delta" and isinstance(part, Reasoning):
             if signature := delta["signature"]:
                 part.seal = Seal(NAME, signature)
         else:
@@ -130,5 +149,7 @@ class MessagesReader(ReplyReader):
         for index in list(self._drafts):
             self._end(index)
         ending = self._ending or {}
+        if ending.get("stop_reason") == "schema_enforcement_failed" and not self.out.native:
+            self.out.fail(ApiError("server", "The model's reply did not fit its schema (schema_enforcement_failed)."))
         extras = {"delta": unnamed(ending, {"stop_sequence"}), "event": self._ending_extras}
         self.out.finish(_REASONS.get(ending.get("stop_reason") or "", "stop"), ending.get("stop_sequence"), extras)

@@ -68,6 +68,7 @@ class ResponsesReader(ReplyReader):
     def __init__(self, out: Assembler) -> None:
         super().__init__(out)
         self._items: list[_Item] = []
+        self._open: dict[str, list[_Item]] = {}  # by type; one that is done goes when it comes to the top
         self._known: dict[object, _Item] = {}  # by id, call id and output index, whichever the server uses
 
     def event(self, payload: Json) -> None:
@@ -105,24 +106,31 @@ class ResponsesReader(ReplyReader):
         if status in ("queued", "in_progress", "cancelled"):
             out.fail(ApiError("server", f"The upstream's response is {status}, not finished."))
             return
-        # Ids may differ between the events and the final object, so items are matched by their order within a type.
-        streamed: dict[str, list[_Item]] = {}
-        for item in reversed(self._items):
-            streamed.setdefault(item.kind, []).append(item)
-        for fields in body.get("output") or ():
-            earlier = streamed.get(fields["type"])
-            known = self._named(fields) or (earlier[-1] if earlier else None)
-            if earlier and known in earlier:
-                earlier.remove(known)
-            self._complete(known or self._begin(fields, None), fields)
-        why = (body.get("incomplete_details") or {}).get("reason")
-        extras = {name: value for name, value in body.items() if name not in _RESPONSE_FIELDS} if out.native else None
         # llama.cpp says "completed" even when the limit cut the reply.
         is_cut = status == "incomplete" or (out.usage is not None and out.usage.output == out.output_limit)
+        output = list(body.get("output") or ())
+        if is_cut and output and output[-1]["type"] == "custom_tool_call":  # raw text does not show if it is whole
+            output[-1] |= {"status": "incomplete"}
+        self._complete_all(output)
+        why = (body.get("incomplete_details") or {}).get("reason")
+        extras = {name: value for name, value in body.items() if name not in _RESPONSE_FIELDS} if out.native else None
         out.finish("filtered" if why == "content_filter" else "length" if is_cut else "stop", None, extras)
 
     def close(self, *, said_done: bool) -> None:
         """Only a final event finishes a response."""
+
+    def _complete_all(self, output: list[Json]) -> None:
+        """Ids may repeat, or differ between the events and the final object. Then the order within a type decides."""
+        unmatched: dict[str, dict[_Item, None]] = {}
+        for item in reversed(self._items):
+            unmatched.setdefault(item.kind, {})[item] = None
+        for fields in output:
+            streamed, named = unmatched.get(fields["type"], {}), self._named(fields)
+            if named is not None and named in streamed:
+                del streamed[named]
+                self._complete(named, fields)
+            else:
+                self._complete(streamed.popitem()[0] if streamed else self._begin(fields, None), fields)
 
     def _named(self, fields: Json) -> _Item | None:
         item = self._known.get(fields.get("id") or fields.get("call_id"))
@@ -137,11 +145,15 @@ class ResponsesReader(ReplyReader):
         return item
 
     def _latest_open(self, kind: str) -> _Item | None:
-        return next((item for item in reversed(self._items) if item.kind == kind and not item.done), None)
+        items = self._open.get(kind)
+        while items and items[-1].done:
+            items.pop()
+        return items[-1] if items else None
 
     def _begin(self, fields: Json, index: int | None) -> _Item:
         item = _Item(fields["type"])
         self._items.append(item)
+        self._open.setdefault(item.kind, []).append(item)
         self._known |= {key: item for key in (fields.get("id"), fields.get("call_id"), index) if key not in (None, "")}
         if item.kind == "message":
             item.extras = unnamed(fields, _ITEM_FIELDS)
@@ -175,12 +187,11 @@ class ResponsesReader(ReplyReader):
                 item.section = section
 
     def _end(self, fields: Json, index: int | None) -> None:
-        item = self._named(fields) or self._known.get(index)
-        if (
-            item is None
-            or item.kind != fields["type"]
-            or (item.done and index is not None and self._known.get(index) is not item)
-        ):
+        named, placed = self._named(fields), self._known.get(index)
+        item = named or placed
+        # An item that is done may be said again, but a new id or a new index makes it another.
+        is_another = named is None or (index is not None and placed is not named)
+        if item is None or item.kind != fields["type"] or (item.done and is_another):
             item = self._latest_open(fields["type"]) or self._begin(fields, index)
         self._complete(item, fields)
 
