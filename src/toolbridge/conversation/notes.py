@@ -1,9 +1,10 @@
 """What the gateway changed on the way, and what it could not carry across."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 NoteKind: TypeAlias = Literal["repair", "loss", "warning"]
 
@@ -36,6 +37,10 @@ class Notes:
             known.count += 1
         else:
             self._notes[code, detail] = Note(kind, code, detail)
+
+    def include(self, notes: Iterable[Note]) -> None:
+        """Add notes that were made elsewhere."""
+        self._notes |= {(note.code, note.detail): replace(note) for note in notes}
 
     def __iter__(self) -> Iterator[Note]:
         return iter(self._notes.values())

@@ -13,6 +13,8 @@ from toolbridge.jsontext import Json, LazyStr, plain
 # A function takes a JSON object; a freeform tool takes text; a search is Responses' client-run tool search.
 CallKind: TypeAlias = Literal["function", "freeform", "search"]
 
+NO_ID = "?"  # begins what stands for the id of a call that came with none, and only serves to find its result
+
 
 class Text(Struct, gc=False):
     lazy: LazyStr

@@ -60,7 +60,7 @@ class Masker:
     def mask(self, request: Request, notes: Notes) -> tuple[Request, dict[str, str]]:
         """The request to send, and the secret that each stand-in in it stands for. The original is not changed."""
         # Most requests are clean, and one search of the whole is far quicker than one for each part.
-        whole = plainly_escaped(encode(replace(request, echo={})))
+        whole = plainly_escaped(encode(replace(request, echo={}, settled=None)))
         if not self._scanner.may_find(whole) and not any(_hides_text(message.parts) for message in request.messages):
             return request, {}
         masking = _Masking(self._salt, self._scanner, notes)

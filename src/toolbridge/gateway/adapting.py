@@ -1,12 +1,14 @@
 """Adapting one request to an upstream's refusals. What it learns is kept only once the upstream has taken it."""
 
+from msgspec.structs import replace
+
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.request import Request
 from toolbridge.gateway.caller import Caller
 from toolbridge.gateway.upstream import Upstream, described
 from toolbridge.quirks import Overrides, merge
-from toolbridge.quirks.refusals import Refusal, remedies, with_likely_cause
+from toolbridge.quirks.refusals import Refusal, Remedy, remedies, with_likely_cause
 from toolbridge.translate.request import Prepared, prepare
 from toolbridge.translate.target import Target
 
@@ -19,10 +21,9 @@ class Adaptation:
         self._caller = caller
         self._upstream = upstream
         self._target = target
-        self._lasting: Overrides = {}
-        self._for_now: Overrides = {}
+        self._mends: list[Remedy] = []
         self._refused_seals: list[str] = []
-        self._mends = 0
+        self._last_refusal = ""
 
     def prepared(self) -> Prepared:
         """The request as it now stands. A reply changes what it is given, so each attempt needs its own."""
@@ -42,20 +43,22 @@ class Adaptation:
 
     def mend(self, error: ApiError, refused: Prepared, notes: Notes) -> bool:
         """Whether the request was changed in a way that may get it accepted."""
-        if self._mends == _MAX_MENDS or not (
+        if len(self._mends) == _MAX_MENDS or not (
             error.kind in ("invalid_request", "context_overflow", "not_found") or error.status == 500
         ):
             return False
         refusal = Refusal(error, refused.repaired.request, refused.fields, refused.target.quirks)
+        if self._mends and error.message == self._last_refusal:  # so the last mend has proved nothing
+            self._mends[-1] = replace(self._mends[-1], lasting=False)
+        self._last_refusal = error.message
         for remedy in remedies(refusal):
-            lasting = merge(self._lasting, remedy.quirks if remedy.lasting else {})
-            for_now = merge(self._for_now, {} if remedy.lasting else remedy.quirks)
+            quirks = merge(*(mend.quirks for mend in self._mends), remedy.quirks)
             seals = self._refused_seals + (refused.crossing.seals if remedy.strips_seals else [])
-            target = self._upstream.trying(self._target, merge(lasting, for_now), seals)
+            target = self._upstream.trying(self._target, quirks, seals)
             mended = prepare(self._request, target, Notes())
             if (mended.body, self.passed_headers(mended)) != (refused.body, self.passed_headers(refused)):
-                self._target, self._lasting, self._for_now, self._refused_seals = target, lasting, for_now, seals
-                self._mends += 1
+                self._target, self._refused_seals = target, seals
+                self._mends.append(remedy)
                 change = described(remedy.quirks) or "its reasoning state left out"
                 notes.repair("refusal_mended", f"the upstream refused the request, which was sent again with {change}")
                 return True
@@ -64,4 +67,5 @@ class Adaptation:
 
     def succeeded(self, given_away: Overrides) -> None:
         if self._mends or given_away:
-            self._upstream.learn(merge(self._lasting, given_away), self._refused_seals)
+            lasting = [mend.quirks for mend in self._mends if mend.lasting]
+            self._upstream.learn(merge(*lasting, given_away), self._refused_seals)

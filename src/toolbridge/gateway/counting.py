@@ -15,7 +15,7 @@ _SECONDS = 10
 
 
 async def count_tokens(gateway: Gateway, inbound: Inbound) -> int:
-    request = inbound.read()
+    request = inbound.read(gateway)
     upstream = gateway.upstream(inbound.route(gateway, request).models[0])
     # Agents ask for dozens of counts at once, and an estimate serves them better than an error.
     with suppress(ApiError, TimeoutError, ValueError, KeyError, TypeError):

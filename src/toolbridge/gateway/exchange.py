@@ -95,7 +95,7 @@ class Exchange:
         gateway, inbound, call = self._gateway, self._inbound, self.call
         if not inbound.is_own:
             gateway.admit(inbound.caller.key)
-        request = inbound.read()
+        request = inbound.read(gateway)
         request.id, call.requested_model = call.id, request.model[:200]
         if request.previous_response:
             request = await self._memory.continued(request, inbound.body)

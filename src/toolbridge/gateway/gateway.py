@@ -14,6 +14,7 @@ from toolbridge.gateway.upstream import Upstream
 from toolbridge.gateway.vision import Vision
 from toolbridge.store.facade import Store
 from toolbridge.store.records import Call, ClientKey
+from toolbridge.translate.resent import ResentHistories
 from toolbridge.upstream.client import Client
 from toolbridge.upstream.targets import credentials_of
 
@@ -24,6 +25,7 @@ class Gateway:
         self.client = Client()
         self.store = Store(config)
         self.vision = Vision(self.store)
+        self.histories = ResentHistories()
         self.metrics = Metrics()
         self.active: dict[str, Call] = {}  # the calls under way, by id
         self.tasks: dict[str, asyncio.Task[object] | None] = {}  # and what runs each

@@ -22,8 +22,8 @@ class Inbound(Struct):
     stream: bool = False
     is_own: bool = False  # made by the gateway, which names a model exactly
 
-    def read(self) -> Request:
-        request = self.protocol.read_request(self.body)
+    def read(self, gateway: Gateway) -> Request:
+        request = gateway.histories.read(self.protocol, self.body, self.caller.key.name)
         if self.model:
             request.model, request.stream = self.model, self.stream
         return request

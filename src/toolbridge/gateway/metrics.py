@@ -1,5 +1,6 @@
 """Running totals of the calls, for Prometheus. They are plain counts until somebody asks for them."""
 
+import sys
 from bisect import bisect_left
 from collections import defaultdict
 from itertools import accumulate, pairwise
@@ -75,4 +76,5 @@ class Metrics:
             buckets = list(zip(map(floatToGoString, _BUCKETS), accumulate(counts), strict=True))
             waits.add_metric([model], buckets, self._total_wait[model])
         in_flight = GaugeMetricFamily("toolbridge_requests_in_flight", "Calls under way.", self._in_flight)
-        return [*counters.values(), waits, in_flight, *ProcessCollector(registry=None).collect()]
+        blocks = GaugeMetricFamily("toolbridge_heap_blocks", "Python's live allocations.", sys.getallocatedblocks())
+        return [*counters.values(), waits, in_flight, blocks, *ProcessCollector(registry=None).collect()]

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from msgspec import Raw
+
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Event, Reply
 from toolbridge.conversation.notes import Notes
@@ -66,6 +68,7 @@ class Protocol:
 
     # Towards a client
     read_request: Callable[[bytes], Request]
+    history_entries: Callable[[bytes], list[Raw]]  # of a request, undecoded
     write_reply: Callable[[Request, Reply], Json]
     stream_writer: Callable[[Request], StreamWriter]
     write_error: Callable[[ApiError], Json]

@@ -1,5 +1,6 @@
 """Decoding a request into typed shapes without losing the fields that the shapes do not name."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, TypeVar, get_args
 
@@ -108,6 +109,12 @@ def _shape_in(annotation: Any) -> type[Shape] | None:
     if isinstance(annotation, type) and issubclass(annotation, Shape):
         return annotation
     return next(filter(None, map(_shape_in, get_args(annotation))), None)
+
+
+def entries_of(name: str) -> Callable[[bytes], list[Raw]]:
+    """A function that gives the entries of one list in a request, as they are."""
+    decoder = msgspec.json.Decoder(msgspec.defstruct("Entries", [("entries", list[Raw], field(name=name))]))
+    return lambda body: msgspec.structs.astuple(decoder.decode(body))[0]
 
 
 def string(raw: Raw, path: str) -> LazyStr:

@@ -1,7 +1,7 @@
 """Which parts of a request can cross to an upstream, and what stands in for those that cannot."""
 
 import base64
-from collections.abc import Container
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.ids import stable_id
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text
+from toolbridge.conversation.request import Request
 from toolbridge.jsontext import Json, is_blank
 from toolbridge.quirks import Quirks
 
@@ -17,16 +18,22 @@ class Crossing:
     """One request's way from the client's protocol to one upstream."""
 
     def __init__(
-        self, source: str, protocol: str, issuer: str, quirks: Quirks, refused_seals: Container[str], notes: Notes
+        self, request: Request, protocol: str, issuer: str, quirks: Quirks, refused_seals: Collection[str], notes: Notes
     ) -> None:
         self.protocol = protocol
         self.issuer = issuer
         self.quirks = quirks
         self.notes = notes
-        self.native = source == protocol
+        self.native = request.protocol == protocol
         self.native_features = self.native and quirks.native_features
         self._refused_seals = refused_seals
+        self._session = request.session  # a seal may be bound to its conversation, and is refused for that one alone
         self.seals: list[str] = []  # fingerprints of the state that was let through
+
+    @property
+    def rules(self) -> tuple[object, ...]:
+        """Equal for two crossings that treat the same parts alike. Seals are only ever added to those refused."""
+        return self.protocol, self.native, self.issuer, self.quirks, self._session, len(self._refused_seals)
 
     def extras(self, extras: Json | None) -> Json | None:
         if self.native or not extras:
@@ -54,14 +61,18 @@ class Crossing:
         return kept
 
     def _takes(self, part: Reasoning) -> bool:
-        seal = part.seal
-        if self.quirks.reasoning_history == "drop":
+        seal, taken = part.seal, self.quirks.reasoning_history
+        if taken == "drop":
             why = "the upstream takes no earlier reasoning"
         elif seal is None:
-            return bool(part.text)
+            if not part.text or taken not in ("own", "signed"):
+                return bool(part.text)
+            why = "nothing shows that this model wrote it"
         elif seal.protocol != self.protocol or seal.issuer not in ("", self.issuer):
             why = "another model wrote it"
-        elif (fingerprint := stable_id(seal.data[-128:] or part.text[:128])) in self._refused_seals:
+        elif taken == "signed" and not seal.data:
+            why = "it has no signature"
+        elif (fingerprint := stable_id(self._session + (seal.data[-128:] or part.text[:128]))) in self._refused_seals:
             why = "the upstream refused it"
         else:
             self.seals.append(fingerprint)

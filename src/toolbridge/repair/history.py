@@ -4,8 +4,12 @@ One system prompt leads. An assistant turn is one message, and one user message 
 follows at once. What a message becomes depends only on its own turn and those before, so a longer history only appends.
 """
 
-from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Seal, Text, ToolCall, ToolResult
-from toolbridge.conversation.request import Message, Role
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolbridge.conversation.notes import Note
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.request import Message, Request, Role, Settled
 from toolbridge.jsontext import Json, is_blank
 from toolbridge.repair.crossing import Crossing
 from toolbridge.repair.ids import CallIds
@@ -18,6 +22,16 @@ _MEDIA_OF_RESULTS = Text("Attached by the tool results above:")
 _EMPTY = Text("(empty)")
 
 
+class _Checkpoint(Struct):
+    """All that a history has come to, at a point where no turn is open."""
+
+    inputs: tuple[object, ...]
+    out: list[Message]
+    ids: set[str]
+    seals: list[str]
+    notes: list[Note]
+
+
 class History:
     def __init__(self, crossing: Crossing, tools: Tools, ids: CallIds) -> None:
         self._crossing = crossing
@@ -27,7 +41,7 @@ class History:
         self._keeps_system = late == "keep" or (late == "same_protocol" and crossing.native)
         # Some servers take an empty string for a missing one.
         is_required = crossing.quirks.reasoning_history == "required"
-        self._filler = Reasoning(" ", Seal(crossing.protocol, kind="filler")) if is_required else None
+        self._filler = Reasoning(" ") if is_required else None
         self._out: list[Message] = []
         self._is_leading = True
         # The assistant turn that is open, and what must follow it.
@@ -39,13 +53,9 @@ class History:
         self._later: list[Message] = []
         self._answered = False
 
-    def repaired(self, messages: list[Message]) -> list[Message]:
-        for message in messages:
-            parts = message.parts
-            if message.role == "assistant":
-                self._assistant(message)
-            elif len(parts) != 1 or type(only := parts[0]) is not ToolResult or not self._pair(only):
-                self._client(message)
+    def repaired(self, request: Request) -> list[Message]:
+        done = self._settled(request, request.settled) if request.settled else 0
+        self._add(request.messages[done:])
         self._close_turn()
         out, quirks = self._out, self._crossing.quirks
         if not out or (self._is_leading and not self._crossing.native):
@@ -53,6 +63,32 @@ class History:
         if out[-1].role == "assistant" and not quirks.prefill:
             out.append(Message("user", [Text("Continue.")]))
         return _alternating(out) if quirks.alternate_roles else out
+
+    def _settled(self, request: Request, settled: Settled) -> int:
+        """Get past the settled messages, by going on from an earlier request if nothing has changed since."""
+        crossing, count = self._crossing, request.preamble + settled.count
+        inputs = (request.messages[:count], crossing.rules, self._tools.names)
+        if isinstance(known := settled.repaired, _Checkpoint) and known.inputs == inputs:
+            self._out, self._is_leading = list(known.out), False
+            self._ids.taken |= known.ids
+            crossing.seals += known.seals
+            crossing.notes.include(known.notes)
+            return count
+        earlier_notes = len(list(crossing.notes))
+        self._add(inputs[0])
+        if not self._is_leading and (self._answered or not self._turn) and not any(self._waiting.values()):
+            self._close_turn()
+            notes = [replace(note) for note in crossing.notes][earlier_notes:]
+            settled.repaired = _Checkpoint(inputs, list(self._out), set(self._ids.taken), list(crossing.seals), notes)
+        return count
+
+    def _add(self, messages: list[Message]) -> None:
+        for message in messages:
+            parts = message.parts
+            if message.role == "assistant":
+                self._assistant(message)
+            elif len(parts) != 1 or type(only := parts[0]) is not ToolResult or not self._pair(only):
+                self._client(message)
 
     def _assistant(self, message: Message) -> None:
         parts = message.parts

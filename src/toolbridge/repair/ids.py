@@ -3,6 +3,7 @@
 import re
 
 from toolbridge.conversation.ids import new_id, stable_id
+from toolbridge.conversation.parts import NO_ID
 from toolbridge.repair.crossing import Crossing
 
 # Ends the id of a call whose reasoning is in the store. No other id is looked up, so most requests need no query.
@@ -26,14 +27,15 @@ class CallIds:
         self._notes = crossing.notes
         # Kimi copies the ids that it sees in its history. Those that it wrote are tagged, to go back in its own form.
         self._kimi_tag = f"call_k{crossing.issuer[:4]}"
-        self._taken: set[str] = set()
+        self.taken: set[str] = set()
+        self._traces: set[str] | None = None  # how the taken ids begin, once a reply needs to know
 
     def for_upstream(self, call_id: str, name: str) -> str:
-        taken, style = self._taken, self._style
+        taken, style = self.taken, self._style
         if _MARK in call_id and is_marked(call_id):
             call_id = call_id[:-_MARK_LENGTH]
-        if call_id in taken or not call_id:
-            if call_id:
+        if call_id in taken or call_id[:1] in NO_ID:
+            if call_id in taken:
                 self._notes.repair("call_id_collision", "calls in the history shared an id, and were told apart")
             call_id = f"call_{stable_id(f'{call_id} {len(taken)}', 20)}"
         taken.add(call_id)
@@ -49,11 +51,13 @@ class CallIds:
         """The upstream's own id is kept where it is sound, since its state may refer to it."""
         if self._style == "any" and _KIMI(call_id):
             call_id = self._kimi_tag + new_id()
-        elif call_id in self._taken or not _UNIQUE(call_id) or is_marked(call_id):
+        elif call_id in self.taken or not _UNIQUE(call_id) or is_marked(call_id):
             # The new id begins with a trace of the old, so that a later turn can tell when the old one comes again.
             trace = f"call_{stable_id(call_id, 5)}"
-            if call_id and (call_id in self._taken or any(taken.startswith(trace) for taken in self._taken)):
+            self._traces = self._traces or {taken[: len(trace)] for taken in self.taken}
+            if call_id and (call_id in self.taken or trace in self._traces):
                 self._notes.repair("call_id_collision", "the upstream used a call id again, and it was replaced")
+            self._traces.add(trace)
             call_id = trace + new_id()
-        self._taken.add(call_id)
+        self.taken.add(call_id)
         return call_id + (_MARK + new_id())[:_MARK_LENGTH] if after_reasoning else call_id

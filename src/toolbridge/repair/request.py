@@ -26,7 +26,7 @@ def repair(request: Request, model: str, crossing: Crossing) -> Repaired:
     sent = replace(
         request,
         model=model,
-        messages=History(crossing, tools, ids).repaired(request.messages),
+        messages=History(crossing, tools, ids).repaired(request),
         stream=request.stream or quirks.stream_only,
         tools=tools.sent,
         hosted_tools=tools.hosted,
@@ -107,6 +107,6 @@ def _fit_format(request: Request, crossing: Crossing) -> list[str]:
 def _instruct(messages: list[Message], instructions: list[str]) -> None:
     added: list[Part] = [Text(text) for text in instructions]
     if messages[0].role == "system":
-        messages[0].parts += added
+        messages[0] = replace(messages[0], parts=messages[0].parts + added)
     else:
         messages.insert(0, Message("system", added))

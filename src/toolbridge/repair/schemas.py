@@ -45,7 +45,10 @@ def fit(schema: Raw, quirks: Quirks) -> Raw:
 def _rewrite(
     data: bytes, inline_refs: bool, plain_unions: bool, subset: bool, dropped: tuple[str, ...]
 ) -> bytes | None:
-    original = schema = decode(data)
+    try:
+        original = schema = decode(data)
+    except msgspec.ValidationError:  # a number too large for a float: the upstream may make of it what it can
+        return None
     if inline_refs or subset or "$ref" in schema or any(union in schema for union in UNIONS):
         schema = _Inliner(schema).inline(schema, ())
     schema = _object_root(schema)

@@ -27,7 +27,7 @@ class Tools:
 
     def __init__(self, request: Request, crossing: Crossing) -> None:
         self._crossing = crossing
-        self._names: dict[tuple[str, str], str] = {}
+        self.names: dict[tuple[str, str], str] = {}  # the upstream's, by the client's namespace and name
         self._namespaces: set[str] = set()
         self.offered: dict[str, Tool] = {}  # the client's tool, by each name that the model may call it
         self.instructions: list[str] = []  # what the model must be told about tools that it lacks
@@ -43,7 +43,7 @@ class Tools:
         crossing = self._crossing
         name, namespace = call.name, call.namespace
         if not crossing.native_features:
-            name, namespace = self._names.get((namespace, name)) or self._legal(namespace, name), ""
+            name, namespace = self.names.get((namespace, name)) or self._legal(namespace, name), ""
         arguments, kind = call.arguments, call.kind
         if kind != "freeform":
             if not is_object(arguments):
@@ -65,9 +65,9 @@ class Tools:
         crossing = self._crossing
         space = tool.namespace.name if tool.namespace else ""
         name = self._legal(space, tool.name)
-        if name in self.offered and (space, tool.name) not in self._names:
+        if name in self.offered and (space, tool.name) not in self.names:
             name = _hashed(name, f"{space} {tool.name}")
-        self.offered[name], self._names[space, tool.name] = tool, name
+        self.offered[name], self.names[space, tool.name] = tool, name
         sent = replace(tool, extras=tool.extras and crossing.extras(tool.extras))
         if tool.kind == "freeform" and not crossing.quirks.freeform_tools:
             sent = replace(sent, description=_described(tool), schema=_ONE_STRING, kind="function", grammar=None)
@@ -105,9 +105,9 @@ class Tools:
         forced = request.tool_choice is not None and request.tool_choice.mode == "hosted"
         for tool in request.hosted_tools:
             is_the_task = tool.is_search and (forced or not request.tools)
-            if crossing.native and crossing.quirks.hosted_tools:
+            if crossing.native and crossing.quirks.hosted_tools and tool.kind not in crossing.quirks.drop_items:
                 kept.append(tool)
-            elif is_the_task and crossing.quirks.web_search and crossing.quirks.hosted_tools:
+            elif is_the_task and crossing.quirks.web_search and crossing.quirks.hosted_tools and not crossing.native:
                 kept.append(HostedTool("web_search", {}, is_search=True))
             elif tool.client_runs_it:
                 message = f"The built-in tool `{tool.kind}` exists only at its own vendor. Declare it as a function."
@@ -124,11 +124,11 @@ class Tools:
             return choice if self._crossing.native else ToolChoice("hosted")
         if choice.mode != "tool":
             return ToolChoice(choice.mode) if self.sent or self.hosted else None
-        named = (key for key in self._names if key[1] == choice.name and choice.namespace in ("", key[0]))
+        named = (key for key in self.names if key[1] == choice.name and choice.namespace in ("", key[0]))
         if (key := min(named, default=None)) is None:
             message = f"`tool_choice` names the tool `{choice.name}`, which the request does not offer."
             raise ApiError("invalid_request", message, param="tool_choice")
-        return choice if self._crossing.native_features else ToolChoice("tool", self._names[key])
+        return choice if self._crossing.native_features else ToolChoice("tool", self.names[key])
 
 
 def _described(tool: Tool) -> str:

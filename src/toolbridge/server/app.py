@@ -113,7 +113,7 @@ class App:
         try:
             return await exchange.run() or b""
         finally:
-            self._sweeper.call_ended(exchange.call.request_bytes or len(inbound.body))
+            self._sweeper.call_ended(exchange.call, exchange.call.request_bytes or len(inbound.body))
 
     async def _generate(self, asked: _Asked, *, stream: bool = False) -> web.StreamResponse:
         inbound, streams = await self._inbound(asked), []

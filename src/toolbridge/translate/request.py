@@ -33,7 +33,7 @@ class Prepared(Struct):
 
 def prepare(request: Request, target: Target, notes: Notes) -> Prepared:
     protocol, quirks = target.protocol, target.quirks
-    crossing = Crossing(request.protocol, protocol.name, target.issuer, quirks, target.refused_seals, notes)
+    crossing = Crossing(request, protocol.name, target.issuer, quirks, target.refused_seals, notes)
     secrets: dict[str, str] = {}
     try:
         if target.masker:

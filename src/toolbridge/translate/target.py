@@ -1,6 +1,6 @@
 """The upstream model that a request is translated for."""
 
-from collections.abc import Container
+from collections.abc import Collection
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ class Target(Struct, frozen=True):
     model: str
     quirks: Quirks
     issuer: str  # names the upstream and model in the reasoning state that they issue
-    refused_seals: Container[str] = ()
+    refused_seals: Collection[str] = ()
     masker: Masker | None = None
 
 

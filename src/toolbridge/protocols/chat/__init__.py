@@ -6,10 +6,12 @@ from toolbridge.protocols.chat.read_request import NAME, read_request
 from toolbridge.protocols.chat.write_reply import ChatWriter, write_reply
 from toolbridge.protocols.chat.write_request import write_request
 from toolbridge.protocols.protocol import Protocol
+from toolbridge.protocols.shapes import entries_of
 
 PROTOCOL = Protocol(
     name=NAME,
     read_request=read_request,
+    history_entries=entries_of("messages"),
     write_reply=write_reply,
     stream_writer=ChatWriter,
     write_error=openai.write_error,

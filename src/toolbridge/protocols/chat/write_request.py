@@ -30,7 +30,10 @@ def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
     if quirks.cache_key and request.session:
         body.setdefault("prompt_cache_key", request.session)
     if thinking := request.thinking:
-        body |= thinking.extras or present({"reasoning_effort": thinking.level or None})
+        if thinking.effort == "none" and quirks.thinking_switch:
+            body["thinking"] = {"type": "disabled"}
+        else:
+            body |= thinking.extras or present({"reasoning_effort": thinking.level or None})
     if output := request.output_format:
         described = {"type": "json_schema", "json_schema": openai.write_schema_format(output)}
         body["response_format"] = described if output.schema else {"type": "json_object"}

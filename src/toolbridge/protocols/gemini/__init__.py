@@ -5,6 +5,7 @@ from toolbridge.protocols.gemini.read_request import NAME, counted_request, read
 from toolbridge.protocols.gemini.write_reply import GeminiWriter, write_error, write_reply
 from toolbridge.protocols.gemini.write_request import write_request
 from toolbridge.protocols.protocol import Counting, Protocol
+from toolbridge.protocols.shapes import entries_of
 
 
 def _resource(model: str) -> str:
@@ -14,6 +15,7 @@ def _resource(model: str) -> str:
 PROTOCOL = Protocol(
     name=NAME,
     read_request=read_request,
+    history_entries=entries_of("contents"),
     write_reply=write_reply,
     stream_writer=GeminiWriter,
     write_error=write_error,

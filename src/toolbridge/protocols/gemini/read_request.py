@@ -6,7 +6,18 @@ from typing import Any
 
 from msgspec import Raw
 
-from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Seal, Text, ToolCall, ToolResult, text_of
+from toolbridge.conversation.parts import (
+    NO_ID,
+    Media,
+    Native,
+    Part,
+    Reasoning,
+    Seal,
+    Text,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
 from toolbridge.conversation.request import HostedTool, Message, OutputFormat, Request, Thinking, Tool, ToolChoice
 from toolbridge.jsontext import ABSENT, OBJECT, STRING, dumps, opener, plain, present
 from toolbridge.protocols import envelope
@@ -140,6 +151,7 @@ def read_request(data: bytes) -> Request:
         protocol=NAME,
         model=body.model.removeprefix("models/"),
         messages=_messages(body),
+        preamble=bool(body.system_instruction) + bool(body.cached_content),
         tool_choice=_choice(body.tool_config.function_calling_config if body.tool_config else None),
         max_tokens=settings.max_output_tokens,
         temperature=settings.temperature,
@@ -216,10 +228,9 @@ def _joined(parts: list[Part]) -> list[Part]:
 
 
 class _History:
-    """Ids are optional, so a call without one is numbered, and a response without one answers the first by its name."""
+    """Ids are optional, so a response without one answers the first open call of its name."""
 
     def __init__(self) -> None:
-        self._count = 0
         self._unanswered: dict[str, list[str]] = {}
         self._is_users_turn = True
 
@@ -240,8 +251,7 @@ class _History:
 
     def _add(self, parts: list[Part], part: _Part) -> None:
         if call := part.function_call:
-            self._count += 1
-            call_id = call.id or f"call_{self._count}"
+            call_id = call.id or NO_ID + call.name
             self._unanswered.setdefault(call.name, []).append(call_id)
             arguments = str(call.args, "utf-8") if opener(call.args) == OBJECT else "{}"
             parts.append(ToolCall(call_id, call.name, arguments, "function", "", part.unknown))

@@ -59,7 +59,8 @@ def _thinking(thinking: Thinking, quirks: Quirks) -> Json:
     if thinking.extras is not None and refused not in thinking.extras:
         return thinking.extras
     config: Json = {"includeThoughts": True} if thinking.visible and thinking.effort != "none" else {}
-    if thinking.level and (thinking.effort == "none" or thinking.budget is not None or quirks.thinking == "budget"):
+    as_budget = quirks.thinking == "budget" or (thinking.budget is not None and quirks.thinking != "adaptive")
+    if thinking.level and (thinking.effort == "none" or as_budget):
         return config | {"thinkingBudget": thinking.tokens}
     return config | present({"thinkingLevel": thinking.level.upper() or None})
 

@@ -5,10 +5,12 @@ from toolbridge.protocols.messages.read_request import NAME, read_request
 from toolbridge.protocols.messages.write_reply import MessagesWriter, write_error, write_reply
 from toolbridge.protocols.messages.write_request import counting_body, write_request
 from toolbridge.protocols.protocol import Counting, Protocol
+from toolbridge.protocols.shapes import entries_of
 
 PROTOCOL = Protocol(
     name=NAME,
     read_request=read_request,
+    history_entries=entries_of("messages"),
     write_reply=write_reply,
     stream_writer=MessagesWriter,
     write_error=write_error,
@@ -24,6 +26,7 @@ PROTOCOL = Protocol(
         "result_images": True,
         "call_ids": "safe",
         "cache_marks": True,
+        "reasoning_history": "signed",
         "forced_choice": "without_thinking",
         "json_object": False,
         "recordings": False,

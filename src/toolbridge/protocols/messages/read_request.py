@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Seal, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import HostedTool, Message, OutputFormat, Request, Thinking, Tool, ToolChoice
-from toolbridge.jsontext import ABSENT, NULL, STRING, Json, dumps, encode, opener, present
+from toolbridge.jsontext import ABSENT, NULL, STRING, Json, dumps, encode, opener, present, unnamed
 from toolbridge.protocols import envelope
 from toolbridge.protocols.shapes import Shape, invalid, read, schema, string
 
@@ -96,6 +96,7 @@ def read_request(data: bytes) -> Request:
         protocol=NAME,
         model=body.model,
         messages=messages,
+        preamble=len(messages) - len(body.messages),
         stream=bool(body.stream),
         max_tokens=body.max_tokens,
         temperature=body.temperature,
@@ -162,7 +163,10 @@ def _part(block: _Block, at: int) -> Part:
         content: list[Part] = [Text(block.content)] if first == STRING else []
         if first not in (STRING, NULL, 0):
             content = _parts(read(block.content, list[_Block], f"messages[{at}].content"), at)
-        return ToolResult(block.tool_use_id or "", content, bool(block.is_error), block.extras())
+        extras = block.extras()
+        if extras and extras.get("status") == "failed":  # the other spelling of `is_error`, never sent beside it
+            return ToolResult(block.tool_use_id or "", content, True, unnamed(extras, {"status"}) or None)
+        return ToolResult(block.tool_use_id or "", content, bool(block.is_error), extras)
     if kind == "tool_use":
         if not block.name:
             raise invalid("A tool_use block needs a `name`", f"messages[{at}].content")

@@ -1,7 +1,7 @@
 """A repaired request, written as Messages."""
 
 from toolbridge.conversation.notes import Notes
-from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.parts import Media, Part, Reasoning, Seal, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import Request, Thinking, Tool, ToolChoice
 from toolbridge.jsontext import Json, as_object, present
 from toolbridge.protocols.messages.read_request import NAME
@@ -11,6 +11,7 @@ from toolbridge.quirks import Quirks
 _DEFAULT_MAX_TOKENS = 32000
 _LEAST_BUDGET = 1024
 _WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+_UNSIGNED = Seal(NAME, "none")  # for servers that want thinking back, and check only that it has a signature
 _EFFORTS = {"minimal": "low"}
 _COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "context_management")
 
@@ -103,7 +104,6 @@ def _choice(choice: ToolChoice, parallel: bool | None) -> Json:
 
 
 def _block(part: Part) -> Json:
-    """Empty for reasoning that has no signature, which the upstream would refuse."""
     block: Json = {}
     if type(part) is Text:
         block = {"type": "text", "text": part.lazy}
@@ -116,10 +116,9 @@ def _block(part: Part) -> Json:
         if part.is_error:
             block["is_error"] = True
     elif type(part) is Reasoning:
-        if not part.seal or not (part.seal.data or part.seal.kind == "filler"):
-            return {}
-        signed = {"type": "thinking", "thinking": part.text, "signature": part.seal.data or part.seal.kind}
-        block = {"type": "redacted_thinking", "data": part.seal.data} if part.seal.kind == "redacted" else signed
+        seal = part.seal or _UNSIGNED
+        signed = {"type": "thinking", "thinking": part.text, "signature": seal.data or _UNSIGNED.data}
+        block = {"type": "redacted_thinking", "data": seal.data} if seal.kind == "redacted" else signed
     elif type(part) is Media:
         inline = {"type": "base64", "media_type": part.media_type, "data": part.data}
         block = {"type": "image"} if part.is_image else present({"type": "document", "title": part.filename or None})

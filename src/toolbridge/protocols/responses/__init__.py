@@ -6,12 +6,14 @@ from toolbridge.protocols.responses.read_reply import ResponsesReader
 from toolbridge.protocols.responses.read_request import NAME, read_request
 from toolbridge.protocols.responses.write_reply import ResponsesWriter, write_reply
 from toolbridge.protocols.responses.write_request import write_request
+from toolbridge.protocols.shapes import entries_of
 
 __all__ = ["NAME", "PROTOCOL", "write_reply"]
 
 PROTOCOL = Protocol(
     name=NAME,
     read_request=read_request,
+    history_entries=entries_of("input"),
     write_reply=write_reply,
     stream_writer=ResponsesWriter,
     write_error=openai.write_error,
@@ -24,6 +26,7 @@ PROTOCOL = Protocol(
         "freeform_tools": True,
         "freeform_history": True,
         "late_system": "keep",
+        "reasoning_history": "own",
         "result_images": True,
         "recordings": False,
         "max_tokens_field": "max_output_tokens",

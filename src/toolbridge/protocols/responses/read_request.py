@@ -122,6 +122,7 @@ def read_request(data: bytes) -> Request:
         if name in extras:
             reason = f"`{name}` refers to what OpenAI stores, so it needs a Responses upstream."
             messages.append(Message("developer", [Native(name, {}, refusal=reason, is_item=True)]))
+    preamble = len(messages)
     if isinstance(body.input, str):
         messages.append(Message("user", [Text(body.input)]))
     else:
@@ -131,6 +132,7 @@ def read_request(data: bytes) -> Request:
         protocol=NAME,
         model=body.model,
         messages=messages,
+        preamble=preamble,
         stream=bool(body.stream),
         tools=toolbox.tools,
         hosted_tools=toolbox.hosted,

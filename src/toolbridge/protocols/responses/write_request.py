@@ -2,7 +2,7 @@
 
 from toolbridge.conversation.ids import stable_id
 from toolbridge.conversation.notes import Notes
-from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult, text_of
+from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Seal, Text, ToolCall, ToolResult, text_of
 from toolbridge.conversation.request import Message, Request, ToolChoice
 from toolbridge.jsontext import Json, LazyStr, present
 from toolbridge.protocols import openai
@@ -49,6 +49,8 @@ def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
     freeform_calls: set[str] = set()
     for message in messages:
         _write_message(items, message, freeform_calls)
+    if quirks.needs_instructions:  # such a relay takes a system prompt nowhere else
+        items = [item | {"role": "developer"} if item.get("role") == "system" else item for item in items]
     body["input"] = items
     return body
 
@@ -72,8 +74,8 @@ def _write_tools(body: Json, request: Request, native: bool) -> None:
 
 
 def _choice(choice: ToolChoice, request: Request) -> str | Json:
-    if choice.mode == "hosted":
-        return {"type": choice.name or "web_search"}
+    if choice.mode == "hosted":  # the client's own may have more fields, such as an MCP server's label
+        return request.echo["tool_choice"] if choice.name else {"type": "web_search"}
     if choice.mode != "tool":
         return choice.mode
     freeform = any(tool.name == choice.name and tool.kind == "freeform" for tool in request.tools)
@@ -93,8 +95,7 @@ def _write_message(items: list[Json], message: Message, freeform_calls: set[str]
             item = {"type": kind, "call_id": part.call_id, "output": _output(part)}
             items.append(item | part.extras if part.extras else item)
         elif type(part) is Reasoning:
-            if part.seal:
-                items.append(_reasoning(part))
+            items.append(_reasoning(part))
         elif type(part) is Native and part.is_item:
             if part.extras:
                 items.append(part.extras)
@@ -137,13 +138,13 @@ def _part(part: Part, by_assistant: bool) -> Json:
 
 
 def _reasoning(part: Reasoning) -> Json:
-    assert part.seal is not None
-    item: Json = {"type": "reasoning", "summary": [], "encrypted_content": part.seal.data or None}
+    seal = part.seal or Seal(NAME)
+    item: Json = {"type": "reasoning", "summary": [], "encrypted_content": seal.data or None}
     if part.extras:
         item |= part.extras
-    elif part.seal.kind == "summary":
+    elif seal.kind == "summary":
         item["summary"] = [{"type": "summary_text", "text": part.text}] if part.text else []
     else:  # a self-hosted model's own words, which its server reads from `content`, and only beside an id
         item["content"] = [{"type": "reasoning_text", "text": part.text}]
-        item["id"] = None if part.seal.data else f"rs_{stable_id(part.text)}"
+        item["id"] = None if seal.data else f"rs_{stable_id(part.text)}"
     return present(item)
