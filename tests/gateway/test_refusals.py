@@ -19,6 +19,7 @@ PATCHED = [
     {"type": "custom_tool_call", "call_id": "call_1", "name": "apply_patch", "input": "PATCH"},
     {"type": "custom_tool_call_output", "call_id": "call_1", "output": "ok"},
 ]
+UNSIGNED = history("chat", [called("chat", ("c", "read", {}))[0] | {"reasoning_content": "hm"}], answered("chat", "c", "ok"))  # fmt: skip
 LOOP = history("chat", called("chat", ("call_" + "x" * 40, "read", {})), answered("chat", "call_" + "x" * 40, "ok"))
 IMAGE = {"type": "input_image", "image_url": "data:image/png;base64,aGVsbG8="}
 FORCED = offering("chat", {"read": PATH}, tool_choice="required")
@@ -59,6 +60,9 @@ CASES = {
     "Kimi, reasoning": ("chat", "chat", LOOP, lacks("reasoning_content"), 400, "thinking is enabled but reasoning_content is missing in assistant tool call message at index 1"),
     "reasoning refused": ("chat", "chat", history("chat", [{"role": "assistant", "content": "A", "reasoning_content": "hm"}], said("chat", "user", "B")), has("reasoning_content"), 400, "'messages.1' : property 'reasoning_content' is unsupported"),
     "thinking must open the turn": ("chat", "messages", LOOP | {"reasoning_effort": "low"}, has("adaptive"), 400, "messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `tool_use`."),
+    "thinking must open the turn, and has no signature": ("chat", "messages", UNSIGNED | {"reasoning_effort": "low"}, has("adaptive"), 400, "messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `tool_use`."),
+    "DeepSeek, thinking with no signature": ("chat", "messages", UNSIGNED, lacks('"thinking": "hm"'), 400, "The `content[].thinking` in the thinking mode must be passed back to the API."),
+    "DeepSeek, reasoning with no state": ("chat", "responses", UNSIGNED, lacks('"text": "hm"'), 400, "The `reasoning_text` in the thinking mode must be passed back to the API."),
     "Kimi, schema": ("chat", "chat", taking({"$ref": "#/$defs/x", "type": "string"}), has("$ref"), 400, "tools.function.parameters is not a valid moonshot flavored json schema"),
     "llama.cpp, pattern": ("chat", "chat", taking({"type": "string", "pattern": "a+"}), has("a+"), 400, "JSON schema conversion failed: Pattern must start with '^' and end with '$'"),
     "Gemini, schema": ("chat", "gemini", taking({"type": "array", "uniqueItems": True}), has("uniqueItems"), 400, "Unknown name \"uniqueItems\" at 'tools[0].function_declarations[0].parameters'"),
@@ -83,6 +87,16 @@ CASES = {
     "no reasoning at all": ("chat", "responses", HI | {"reasoning_effort": "low"}, has("effort"), 400, "Unsupported parameter: 'reasoning.effort' is not supported with this model."),
     "Mistral, extra field": ("chat", "chat", HI | {"stream": True}, has("stream_options"), 422, '[{"type":"extra_forbidden","loc":["body","stream_options"],"msg":"Extra inputs are not permitted","input":{"include_usage":true}}]'),
     "DeepSeek, output format": ("chat", "chat", HI | {"response_format": {"type": "json_schema", "json_schema": {"schema": PATH}}}, has("json_schema"), 400, "This response_format type is unavailable now"),
+    "text-only, Z.ai": ("responses", "chat", {"input": said("responses", "user", [IMAGE])}, has("image_url"), 400, "messages.content.type is invalid, allowed values: ['text']"),
+    "Ollama, thinking": ("messages", "chat", THINKING, has("effort"), 400, '"llama3.2" does not support thinking'),
+    "Ollama, history": ("responses", "responses", {"input": PATCHED, "tools": [PATCH_TOOL]}, has("custom_tool_call"), 400, "unknown input item type"),
+    "Claude, effort": ("messages", "messages", THINKING | {"output_config": {"effort": "high"}}, has("effort"), 400, "This model does not support the effort parameter."),
+    "xAI, camel case": ("chat", "chat", HI | {"presence_penalty": 1}, has("penalty"), 400, "Model grok-4 does not support parameter presencePenalty."),
+    "Gemini, one level": ("chat", "gemini", HI | {"reasoning_effort": "minimal"}, lacks("LOW"), 400, "Thinking level MINIMAL is not supported for this model."),
+    "OpenAI, tools while reasoning": ("chat", "chat", offering("chat", {"read": PATH}), lacks('"reasoning_effort": "none"'), 400, "Function tools with reasoning_effort are not supported for this model in /v1/chat/completions."),
+    "OpenAI, one temperature": ("chat", "chat", HI | {"temperature": 0.2}, has("temperature"), 400, "Unsupported value: 'temperature' does not support 0.2 with this model."),
+    "a cap with a comma": ("chat", "chat", HI | {"max_tokens": 99999}, lacks("65536"), 400, "max tokens may be 65,536 at most"),
+    "relay, late system": ("messages", "responses", history("messages", said("messages", "system", "LATE")), has('"system"'), 400, "System messages are not allowed"),
     "relay, instructions": ("chat", "responses", HI, lacks("instructions"), 400, "Instructions are required"),
     "relay, stream": ("chat", "responses", HI, lacks('"stream": true'), 400, "Stream must be set to true"),
     "relay, store": ("responses", "responses", {"input": "hi", "store": True}, lacks('"store": false'), 400, "Store must be set to false"),
@@ -113,6 +127,79 @@ def test_llama_cpp_is_known_to_drop_freeform_tools_without_a_word(post, upstream
     for _ in range(2):
         assert post("responses", {"model": "responses", "input": "go", "tools": [PATCH_TOOL]}).status == 200
     assert [seen.body["tools"][0]["type"] for seen in upstream.seen] == ["custom", "function", "function"]
+
+
+def formatted(kind, **more):
+    return HI | {"response_format": {"type": kind, **more}}
+
+
+PDF = {"type": "input_file", "file_data": "data:application/pdf;base64,JVBE"}
+WITH_IMAGE, WITH_PDF = ({"input": said("responses", "user", [part])} for part in (IMAGE, PDF))
+SHAPED = formatted("json_schema", json_schema={"schema": PATH})
+# As above, but these are about one request's own content.
+PASSING = {
+    "a bad image": ("responses", "chat", WITH_IMAGE, has("image_url"), "You uploaded an unsupported image. Please make sure your image has one of the following formats: ['png']."),
+    "an image's type": ("responses", "gemini", WITH_IMAGE, has("inlineData"), "Unsupported MIME type: image/svg+xml"),
+    "an image's URL": ("responses", "chat", WITH_IMAGE, has("image_url"), "image URLs are not currently supported, please use base64 encoded data instead"),
+    "a bad file": ("responses", "responses", WITH_PDF, has("input_file"), "Invalid file data: the file is badly formatted"),
+    "a bad grammar": ("responses", "responses", {"input": "go", "tools": [PATCH_TOOL]}, has('"custom'), "Invalid lark grammar for custom tool apply_patch"),
+    "search at one effort": ("responses", "responses", {"input": "go", "tools": [{"type": "web_search"}]}, has('"web_search"'), "The following tools cannot be used with reasoning.effort 'minimal': web_search."),
+    "an output schema": ("chat", "chat", SHAPED, has("json_schema"), "Invalid schema for response_format 'o': In context=(), 'oneOf' is not permitted."),
+    "Claude, an output schema": ("chat", "messages", SHAPED, has("json_schema"), "output_config.format.schema: For 'object' type, 'additionalProperties' must be explicitly set to false"),
+    "no word of JSON": ("chat", "responses", formatted("json_object"), has("json_object"), "Response input messages must contain the word 'json' in some form to use 'text.format' of type 'json_object'."),
+    "an array without items": ("chat", "chat", taking({"type": "array"}), lacks("items"), "Invalid schema for function 't': In context=('properties', 'a'), array schema missing items."),
+    "one value of a field": ("responses", "responses", {"input": "go", "include": ["house.thing"]}, has("include"), "Unsupported value: 'house.thing' for 'include'."),
+    "a blank stop sequence": ("chat", "messages", HI | {"stop": "\n"}, has("stop_sequences"), "stop_sequences: each stop sequence must contain non-whitespace"),
+    "Gemini, a budget": ("messages", "gemini", THINKING, lacks("1000"), "The thinking budget 2048 is invalid. Please choose a value between 0 and 1000."),
+    "Gemini, a call first": ("chat", "gemini", {"messages": LOOP["messages"][1:]}, lacks("(empty)"), "Please ensure that function call turn comes immediately after a user turn or after a function response turn."),
+    "a limit beside this prompt": ("chat", "chat", HI | {"max_tokens": 9000}, has("9000"), "max_tokens is too high: 2000 tokens are remaining after the prompt"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("client", "model", "body", "is_refused", "message"), PASSING.values(), ids=PASSING)
+def test_one_requests_own_fault_is_mended_and_teaches_nothing(post, upstream, client, model, body, is_refused, message):
+    upstream.strict = "input_file" not in json.dumps(body)
+    upstream.will(refusing(is_refused, 400, message))
+    for _ in range(2):
+        assert b'"ok"' in post(client, body | {"model": model}).read()
+    assert [is_refused(json.dumps(seen.body)) for seen in upstream.seen].count(True) >= 2
+    assert upstream.seen[0].body == upstream.seen[len(upstream.seen) // 2].body
+
+
+def test_a_hosted_tool_that_is_refused_takes_no_other_with_it(post, upstream):
+    message = "Invalid value: 'image_generation'. Supported values are: 'function' and 'web_search'."
+    upstream.will(refusing(has("image_generation"), 400, message))
+    tools = [{"type": "image_generation"}, {"type": "web_search"}]
+    assert post("responses", {"model": "responses", "input": "go", "tools": tools}).status == 200
+    assert upstream.last.body["tools"] == tools[1:]
+
+
+def test_an_effort_given_as_an_example_is_not_taken_for_the_only_one(post, upstream):
+    upstream.will(refusing(has('"max"'), 400, "The effort 'max' is not available on this plan. Try 'high'."))
+    for effort in ("max", "low"):
+        assert post("chat", HI | {"model": "chat", "reasoning_effort": effort}).status == 200
+    assert [seen.body["reasoning_effort"] for seen in upstream.seen] == ["max", "xhigh", "low"]
+
+
+def test_stop_sequences_that_a_model_refuses_are_enforced_for_it(post, upstream):
+    refusal = Failure(400, {"error": {"message": "Unsupported parameter: 'stop' is not supported with this model."}})
+    upstream.will(lambda seen: refusal if "stop" in seen.body else Reply(Text("yes END and so on")))
+    answer = json.load(post("chat", HI | {"model": "chat", "stop": " END"}))
+    assert answer["choices"][0]["message"]["content"] == "yes"
+
+
+def test_a_prompt_size_that_is_only_a_bound_halves_the_limit(post, upstream):
+    def vllm(seen):
+        limit = seen.body["max_tokens"]
+        message = (
+            f"This model's maximum context length is 102400 tokens. However, you requested {limit} output tokens and "
+            f"your prompt contains at least {102401 - limit} input tokens, for a total of at least 102401 tokens."
+        )
+        return Failure(400, {"error": {"message": message}}) if limit > 20000 else Reply(Text("ok"))
+
+    upstream.will(vllm)
+    assert post("chat", HI | {"model": "chat", "max_tokens": 65536}).status == 200
+    assert [seen.body["max_tokens"] for seen in upstream.seen] == [65536, 32768, 16384]
 
 
 def test_a_beta_goes_with_its_fields_until_it_is_refused(post, upstream):
@@ -175,6 +262,24 @@ def test_a_mend_that_did_not_help_is_not_remembered(post, upstream):
     upstream.will(Reply(Text("ok")))
     post("chat", HI | {"model": "chat", "temperature": 0.5}).read()
     assert ["temperature" in seen.body for seen in upstream.seen] == [True, False, True]
+
+
+def test_nor_is_one_that_was_followed_by_the_same_refusal(post, upstream):
+    upstream.will(refusing(has("house_image"), 400, "house_image is not supported"))
+    picture = {"type": "image_url", "image_url": {"url": IMAGE["image_url"]}}
+    body = {"model": "chat", "messages": said("chat", "user", [picture])}
+    assert [post("chat", body | extra).status for extra in ({"house_image": 1}, {})] == [200, 200]
+    assert upstream.last.images == ["aGVsbG8="]
+
+
+def test_a_seal_that_one_conversation_had_refused_still_goes_in_another(agent, upstream):
+    thinking, refusal = Reply(Thought("hm"), Call("read", {})), Failure(400, {"error": "Invalid `signature`"})
+    for task, script in (("one", [thinking, refusal]), ("two", [thinking])):
+        upstream.will(*script, Reply(Text("ok")))
+        loop = agent("messages", "messages", tools={"read": PATH}).say(task)
+        loop.give(loop.turn().ids[0], "text")
+        assert loop.turn().text == "ok"
+    assert upstream.last.thoughts
 
 
 def test_what_the_task_needs_is_never_dropped_to_please_an_upstream(post, upstream):

@@ -185,11 +185,12 @@ def test_a_text_only_model_is_told_that_an_image_was_there(upstream):
     assert "An image was here" in seen.text("user")
 
 
-def test_a_failed_tool_still_looks_failed_in_each_protocol():
+@pytest.mark.parametrize("failed", [{"is_error": True}, {"status": "failed"}])
+def test_a_failed_tool_still_looks_failed_in_each_protocol(failed):
     result = [
         {
             "role": "user",
-            "content": [{"type": "tool_result", "tool_use_id": "call_a", "content": "denied", "is_error": True}],
+            "content": [{"type": "tool_result", "tool_use_id": "call_a", "content": "denied", **failed}],
         }
     ]
     body = history("messages", called("messages", A), result)
@@ -211,6 +212,13 @@ def test_item_ids_and_our_own_reasoning_items_never_reach_a_responses_upstream()
     assert not seen.thoughts
     assert not [item for item in seen.body["input"] if "id" in item]
     assert seen.body["input"][1]["phase"] == "commentary"
+
+
+@pytest.mark.parametrize("upstream", ["responses", "messages"])
+def test_reasoning_that_the_upstream_would_not_know_as_its_own_is_left_out_with_a_note(upstream):
+    body = history("chat", [{"role": "assistant", "content": "A", "reasoning": "hm"}], said("chat", "user", "B"))
+    assert not sent("chat", upstream, body).thoughts
+    assert "reasoning_dropped" in codes(translation("chat", upstream, body))
 
 
 def test_gemini_responses_without_ids_answer_calls_by_name():

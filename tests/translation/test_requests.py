@@ -148,10 +148,24 @@ def test_an_effort_becomes_the_nearest_that_the_model_has(asked, taken):
     assert [note.detail for note in turn.notes] == [f"the effort {asked} became {taken}"] * (asked != taken)
 
 
+@pytest.mark.parametrize("preset", ["deepseek", "kimi", "zai"])
+@pytest.mark.parametrize("client", ["chat", "messages"])
+def test_reasoning_is_switched_off_in_the_vendors_own_words(client, preset):
+    body = written(client, "chat", {"messages": HI, "thinking": {"type": "disabled"}}, preset=preset)
+    assert (body["thinking"], "reasoning_effort" in body) == ({"type": "disabled"}, False)
+
+
+def test_a_forced_hosted_tool_keeps_its_fields():
+    choice = {"type": "mcp", "server_label": "docs", "name": "find"}
+    body = {"input": "hi", "tools": [{"type": "mcp", "server_label": "docs"}], "tool_choice": choice}
+    assert written("responses", "responses", body)["tool_choice"] == choice
+
+
 def test_budgets_and_efforts_stand_in_for_each_other():
     budget = {"messages": HI, "max_tokens": 64000, "thinking": {"type": "enabled", "budget_tokens": 31999}}
     assert written("messages", "responses", budget)["reasoning"] == {"effort": "high", "summary": "auto"}
     assert written("messages", "gemini", budget)["generationConfig"]["thinkingConfig"]["thinkingBudget"] == 31999
+    assert "HIGH" in json.dumps(written("messages", "gemini", budget, quirks={"thinking": "adaptive"}))
     effort = {"messages": HI, "reasoning_effort": "high", "max_tokens": 4000, "temperature": 0.2}
     adaptive = written("chat", "messages", effort)
     assert (adaptive["thinking"]["type"], adaptive["output_config"], "temperature" in adaptive) == (

@@ -44,13 +44,14 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     result_images: bool = False
     documents: bool = True
     recordings: bool = True  # sound and video
-    drop_items: tuple[str, ...] = ()  # kinds of native item that it refuses
+    drop_items: tuple[str, ...] = ()  # kinds of native item or hosted tool that it refuses
 
     # Reasoning
     efforts: tuple[str, ...] = EFFORTS
     thinking: Literal["any", "adaptive", "budget"] = "any"  # takes an effort, a budget, or either
     thinking_opens_turn: bool = False  # it thinks only in a tool loop that began with its own thinking
-    reasoning_history: Literal["keep", "drop", "required"] = "keep"
+    thinking_switch: bool = False  # Chat's effort cannot be "none": `thinking.type` switches reasoning off
+    reasoning_history: Literal["keep", "own", "signed", "drop", "required"] = "keep"
     reasoning_field: str = "reasoning_content"
 
     # The request

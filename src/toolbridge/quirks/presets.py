@@ -90,7 +90,7 @@ PRESETS: dict[str, Preset] = {
             "inline_refs": True,
             "plain_unions": True,
         },
-        {"reasoning_history": "required", "efforts": ("low", "high", "max")},
+        {"reasoning_history": "required", "thinking_switch": True, "efforts": ("none", "low", "high", "max")},
         api="openai-chat",
         base_url="https://api.deepseek.com/v1",
         key_env="DEEPSEEK_API_KEY",
@@ -98,7 +98,7 @@ PRESETS: dict[str, Preset] = {
     ),
     "kimi": Preset(
         {"inline_refs": True, "plain_unions": True},
-        {"reasoning_history": "required"},
+        {"reasoning_history": "required", "thinking_switch": True},
         api="openai-chat",
         base_url="https://api.moonshot.ai/v1",
         key_env="MOONSHOT_API_KEY",
@@ -106,7 +106,7 @@ PRESETS: dict[str, Preset] = {
     ),
     "zai": Preset(
         {},
-        {"set_fields": {"tool_stream": True}},
+        {"set_fields": {"tool_stream": True}, "thinking_switch": True},
         api="openai-chat",
         base_url="https://api.z.ai/api/paas/v4",
         key_env="ZAI_API_KEY",
