@@ -22,8 +22,10 @@ from toolbridge.store.database import Database
 STREAMS, REQUESTS = (1000, 20_000) if os.environ.get("TOOLBRIDGE_SOAK") == "full" else (100, 500)
 AT_ONCE = 64
 WARM_UP = 200
-# Python keeps any block of its heap in which one object lives on, and the database's page cache fills.
-SPARE_MEGABYTES = 30
+# Live objects must return to where they began. The process's size cannot quite: the store's cache of recent bodies
+# fills, and Python keeps, for reuse, each megabyte of its heap in which a single object lives on.
+SPARE_BLOCKS = 1.1
+SPARE_MEGABYTES = 35 + STREAMS / 20
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -60,18 +62,23 @@ def test_every_request_ends_rightly_and_nothing_is_left_behind(toolbridge):
             def megabytes():
                 return process.memory_info().rss / 2**20
 
+            def blocks():
+                return metric(served, "heap_blocks")
+
             def state():
-                return f"{megabytes():.0f} MB, {sockets()} sockets, {sum(process.cpu_times()[:2]):.1f} s of CPU"
+                return f"{sockets()} sockets, {megabytes():.0f} MB, {blocks():.0f} live blocks"
 
             await clients.ask_many(range(WARM_UP), 16)
-            began = megabytes()
+            first_blocks, first_megabytes = blocks(), megabytes()
             print(f"\nwarm: {state()}")
             await clients.hold_streams(STREAMS, lambda: print(f"{STREAMS} streams open: {state()}"))
             await clients.ask_many(range(REQUESTS), AT_ONCE)
             print(f"{REQUESTS} requests later: {state()}; {dict(clients.outcomes)}")
 
             await session.close()
-            await eventually(lambda: not sockets() and megabytes() < began + SPARE_MEGABYTES, state)
+            await eventually(lambda: not sockets(), sockets)
+            await eventually(lambda: blocks() < first_blocks * SPARE_BLOCKS, state)
+            await eventually(lambda: megabytes() < first_megabytes + SPARE_MEGABYTES, state)
             print(f"at rest: {state()}")
             assert metric(served, "requests_in_flight") == 0
             assert served.stop() == 0 and "Traceback" not in served.log.read_text()
