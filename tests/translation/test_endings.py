@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.translating import output_of, received, stream_of, translation
+from tests.support.translating import codes, output_of, received, stream_of, translation
 from tests.support.upstream import Call, Reply, Text, Thought, chat_chunk, gemini_chunk
 from tests.translation.test_replies import A, asking, call, calls, chat, every_client, reply_from, text
 from toolbridge.conversation import parts as ir
@@ -91,6 +91,19 @@ def test_a_relays_careless_messages_stream_is_read(client, edit):
 def test_a_whole_gemini_reply_needs_no_finish_reason(client):
     body = gemini_chunk([{"functionCall": {"name": "read", "args": {"path": "a"}}}])
     assert calls(whole_reply_from(client, "gemini", body)) == [("read", {"path": "a"})]
+
+
+@every_client
+@pytest.mark.parametrize("beside", [{}, call(0, "x", name="read", arguments=A)], ids=["alone", "beside the newer"])
+def test_a_call_in_chats_older_form_is_read_once(client, beside):
+    events = chat({"function_call": {"name": "read", "arguments": A}} | beside, finish="function_call")
+    assert calls(reply_from(client, "chat", events)) == [("read", {"path": "a"})]
+
+
+def test_images_that_only_a_chat_client_can_take_are_noted_for_others():
+    turn = asking("messages", "chat")
+    output_of(turn, stream_of(chat({"content": "Here.", "images": [{"type": "image_url"}]}, finish="stop")))
+    assert "reply_part_dropped" in codes(turn)
 
 
 def test_a_prompt_that_was_not_counted_is_estimated():

@@ -155,6 +155,12 @@ def test_reasoning_is_switched_off_in_the_vendors_own_words(client, preset):
     assert (body["thinking"], "reasoning_effort" in body) == ({"type": "disabled"}, False)
 
 
+def test_a_tool_that_is_declared_twice_is_offered_once():
+    body = offering("chat", {"a": PATH, "b": PATH})
+    body["tools"] *= 2
+    assert [tool["name"] for tool in written("chat", "messages", body)["tools"]] == ["a", "b"]
+
+
 def test_a_forced_hosted_tool_keeps_its_fields():
     choice = {"type": "mcp", "server_label": "docs", "name": "find"}
     body = {"input": "hi", "tools": [{"type": "mcp", "server_label": "docs"}], "tool_choice": choice}

@@ -34,6 +34,9 @@ class Tools:
         choice = request.tool_choice
         allowed = choice.allowed if choice else None
         self.sent = [self._offer(tool) for tool in request.tools if allowed is None or tool.name in allowed]
+        if len(self.names) < len(self.sent):
+            crossing.notes.repair("tool_repeated", "a tool that was declared twice was offered once")
+            self.sent = list({(tool.namespace, tool.name): tool for tool in self.sent}.values())
         self._allow_short_names()
         self.hosted = self._hosted(request)
         self.choice = self._choice(choice) if choice else None

@@ -28,7 +28,9 @@ SAME_IN_EVERY_CHUNK = {"system_fingerprint", "service_tier", "provider"}
 _BODY_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation"}
 _CHUNK_FIELDS = _BODY_FIELDS | SAME_IN_EVERY_CHUNK
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
-_DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "reasoning", "reasoning_content"}
+_DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "reasoning", "reasoning_content"}
+_FOR_CHAT_ALONE = ("annotations", "audio", "images")
+_SELDOM = frozenset(("function_call", *_FOR_CHAT_ALONE))
 _DETAIL_TEXTS = ("text", "summary")
 _CALL_FIELDS = {"index", "id", "type", "function", "custom", "extra_content"}
 
@@ -112,6 +114,17 @@ class ChatReader(ReplyReader):
             self._write("refusal", refusal)
         for call in delta.get("tool_calls") or ():
             self._call(call)
+        if not _SELDOM.isdisjoint(delta):
+            self._seldom(delta)
+
+    def _seldom(self, delta: Json) -> None:
+        # The older form of a call. Some servers send it blank, or beside the newer.
+        function = delta.get("function_call") or {}
+        if any(function.values()) and self._by_index.keys() <= {"legacy"}:
+            self._call({"index": "legacy", "function": function})
+        for name in () if self.out.native else _FOR_CHAT_ALONE:
+            if delta.get(name):
+                self.out.notes.loss("reply_part_dropped", f"the reply's `{name}` has no form in the client's protocol")
 
     def _content(self, content: Any, kind: str = "text") -> None:
         if not isinstance(content, list):

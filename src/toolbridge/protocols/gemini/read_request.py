@@ -1,6 +1,7 @@
 """A Gemini request, read into the intermediate form. Field names may be in camel case or in snake case."""
 
 import base64
+from collections import OrderedDict, defaultdict
 from itertools import groupby
 from typing import Any
 
@@ -231,14 +232,14 @@ class _History:
     """Ids are optional, so a response without one answers the first open call of its name."""
 
     def __init__(self) -> None:
-        self._unanswered: dict[str, list[str]] = {}
+        self._unanswered: dict[str, OrderedDict[str, int]] = defaultdict(OrderedDict)  # how many, by name and id
         self._is_users_turn = True
 
     def parts(self, content: _Content) -> list[Part]:
         parts: list[Part] = []
         given = content.parts or []
         if content.role == "model" and self._is_users_turn:
-            self._unanswered = {}
+            self._unanswered.clear()
         self._is_users_turn = content.role != "model"
         for part in given if isinstance(given, list) else [given]:
             signature = part.thought_signature
@@ -252,7 +253,8 @@ class _History:
     def _add(self, parts: list[Part], part: _Part) -> None:
         if call := part.function_call:
             call_id = call.id or NO_ID + call.name
-            self._unanswered.setdefault(call.name, []).append(call_id)
+            waiting = self._unanswered[call.name]
+            waiting[call_id] = waiting.get(call_id, 0) + 1
             arguments = str(call.args, "utf-8") if opener(call.args) == OBJECT else "{}"
             parts.append(ToolCall(call_id, call.name, arguments, "function", "", part.unknown))
         elif response := part.function_response:
@@ -269,10 +271,12 @@ class _History:
             parts.append(Native(next(iter(part.unknown)), part.unknown))
 
     def _result(self, response: _Response) -> ToolResult:
-        waiting = self._unanswered.get(response.name, [])
-        call_id = response.id if response.id in waiting or not waiting else waiting[0]
+        waiting, call_id = self._unanswered[response.name], response.id or ""
         if waiting:
-            waiting.remove(call_id or "")
+            call_id = call_id if call_id in waiting else next(iter(waiting))
+            waiting[call_id] -= 1
+            if not waiting[call_id]:
+                del waiting[call_id]
         value = response.response or _Value()
         text = value.error or value.output
         content: list[Part]
@@ -283,4 +287,4 @@ class _History:
             content = [Native("structured_response", fields, [Text(dumps(fields))])]
         for part in response.parts or ():
             self._add(content, part)
-        return ToolResult(call_id or "", content, bool(value.error) and not value.output)
+        return ToolResult(call_id, content, bool(value.error) and not value.output)
