@@ -2,7 +2,7 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-from toolbridge.cli.output import plain
+from toolbridge.display import visible
 
 
 def test_version(toolbridge):
@@ -31,4 +31,4 @@ def test_a_mistake_in_the_config_is_one_line(toolbridge):
 
 
 def test_text_cannot_command_the_terminal():
-    assert plain("é\x1b[2J\r\x9b\n") == "é\\x1b[2J\\r\\x9b\n"
+    assert visible("é\x1b[2J\r\x9b\u202e\r\n") == "é\\x1b[2J\\r\\x9b\\u202e\r\n"

@@ -29,6 +29,16 @@ def test_a_one_off_ignores_saved_upstreams_and_keeps_other_settings(toolbridge, 
     assert (toolbridge.home / "config.toml").read_text() == saved
 
 
+def test_a_one_offs_model_may_have_a_suffix_and_a_typo_is_pointed_out(toolbridge, upstream):
+    upstream.will(Reply(Text("hello")))
+    server = toolbridge.serve("--base-url", upstream.url, "--key-env", "K", "--model", "chat(high)", env={"K": KEY})
+    assert b"hello" in server.post("chat", plain("chat", "chat(high)")).read()
+    assert (upstream.last.model, upstream.last.body["reasoning_effort"]) == ("chat", "high")
+    assert (
+        'Did you mean "chat"?' in toolbridge("codex", "--base-url", upstream.url, "--model", "caht", "--print").stderr
+    )
+
+
 def test_a_one_off_needs_a_model_when_the_server_lists_none(toolbridge, upstream):
     upstream.paths["/v1/models"] = Failure(404, {"error": {"message": "no such page"}})
     assert "--model" in toolbridge("serve", "--base-url", upstream.url + "/v1", check=False).stderr

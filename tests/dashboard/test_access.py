@@ -135,7 +135,7 @@ def test_on_a_terminal_the_demo_offers_its_own_calls(toolbridge, tmp_path):
 
 @pytest.mark.parametrize("url", ["gpu.example", "http://[", ""])
 def test_a_bad_url_is_refused(toolbridge, url):
-    assert "expected a URL" in toolbridge("ui", "--gateway", url, check=False).stderr
+    assert "--gateway takes a URL" in toolbridge("ui", "--gateway", url, check=False).stderr
 
 
 def test_a_taken_port_is_named(toolbridge):

@@ -227,6 +227,25 @@ def test_a_model_that_only_thinks_in_a_few_tokens_still_passes(doctor, upstream)
     assert "read whole" in found["long prompt"]
 
 
+def test_only_what_the_doctor_did_not_provoke_is_diagnosed(doctor, toolbridge, upstream):
+    def problems():
+        calls = json.loads(toolbridge("trace", "list", "--json").stdout)
+        return [finding["code"] for call in calls for finding in call["findings"]]
+
+    def model(seen):
+        if len(seen.said) > 50:
+            return refusal(400, "This model's maximum context length is 16384 tokens, but you sent 20100.")
+        return Reply(Text("Well"), truncated=True) if seen.body["max_tokens"] < 99 else sound(seen)
+
+    doctor.configure(more='api = "openai-chat"')
+    upstream.will(server(model))
+    assert "were refused" in doctor()["long prompt"]
+    assert problems() == []
+    upstream.will(refusal(400, "No such deployment."))
+    doctor()
+    assert problems() == ["failed"]
+
+
 def test_errors_that_the_gateway_gets_past_are_no_failure(doctor, upstream):
     doctor.configure(more='api = "openai-chat"')
     upstream.will(refusal(502, "hiccup"), refusal(502, "hiccup"), server())

@@ -39,7 +39,7 @@ def test_codex_gets_a_catalog_with_its_own_prompt(launch):
     agent = launch("codex", "--model", "glm-chat")
     settings = tomllib.loads("\n".join(agent.arguments[1::2]))
     assert (settings["model"], settings["model_provider"]) == ("glm-chat", "toolbridge")
-    first, *others = json.loads(agent.files["catalog.json"])["models"]
+    first, *others = json.loads(agent.files["codex-catalog.json"])["models"]
     assert (first["slug"], first["context_window"], first["apply_patch_tool_type"]) == ("glm-chat", 200000, "freeform")
     assert {entry["base_instructions"] for entry in (first, *others)} == {"The installed prompt."}
 
@@ -89,3 +89,11 @@ def test_print_needs_no_agent_and_shows_no_key(toolbridge, upstream, name):
     shown = toolbridge(name, "--model", "glm-chat", "--print", env={"PATH": ""}).stdout
     assert "http://127.0.0.1:9000" in shown and "glm-chat" in shown and "YOUR_KEY" in shown
     assert KEY not in shown and OWNER_KEY not in shown
+
+
+@pytest.mark.usefixtures("launch")
+def test_print_keeps_a_catalog_with_codexs_own_prompt(toolbridge):
+    settings = tomllib.loads(toolbridge("codex", "--model", "glm-chat", "--print").stdout)
+    catalog = Path(settings["model_catalog_json"])
+    assert catalog.parent == toolbridge.home
+    assert json.loads(catalog.read_text())["models"][0]["base_instructions"] == "The installed prompt."

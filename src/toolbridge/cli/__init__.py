@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from toolbridge.cli.output import plain
 from toolbridge.config.errors import ConfigError
 from toolbridge.conversation.errors import ApiError
+from toolbridge.display import visible
 from toolbridge.store.errors import StoreError
 
 # One line for each module, in the order of `--help`. An `app` with a name is a group; one without adds its commands.
@@ -58,5 +58,7 @@ def toolbridge(
 def main() -> None:
     try:
         app(prog_name="toolbridge")
-    except (ConfigError, ApiError, StoreError, OSError) as error:
-        sys.exit(f"Error: {plain(str(error))}")
+    except (ConfigError, ApiError, StoreError) as error:
+        sys.exit(visible(f"Error: {error}"))
+    except OSError as error:
+        sys.exit(visible(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"))

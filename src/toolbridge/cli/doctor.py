@@ -15,7 +15,7 @@ from toolbridge.cli.options import (
     ModelOption,
     OneOff,
 )
-from toolbridge.cli.output import plain, print_json, print_table, remark, say
+from toolbridge.cli.output import print_json, print_table, remark, say
 from toolbridge.config.errors import ConfigError, suggest
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def _check_settings(report: "Report", config_file: Path | None, one_off: OneOff)
         setup = prepare(config_file, one_off)
         model = _choose(setup.config, one_off.model)
     except ConfigError as error:
-        detail, _, advice = plain(str(error)).partition("\n")
+        detail, _, advice = str(error).partition("\n")
         report.add("config", "failed", detail, advice)
         return None
     config, source = setup.config, "the command line" if setup.one_off else setup.paths.config

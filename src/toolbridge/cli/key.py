@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from toolbridge.cli.options import ConfigOption, JsonOption
-from toolbridge.cli.output import print_rows, remark, say
-from toolbridge.cli.stored import local_time, open_database, saved_config
+from toolbridge.cli.output import local_time, print_rows, remark, say
+from toolbridge.cli.stored import open_database, saved_config
 from toolbridge.store.errors import StoreError
 
 app = typer.Typer(name="key", help="Show the owner's key, and give others keys of their own.", no_args_is_help=True)

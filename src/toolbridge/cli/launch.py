@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,22 +15,18 @@ from toolbridge.cli.options import (
     KeyEnvOption,
     ModelOption,
     OneOff,
+    gateway_root,
 )
 from toolbridge.cli.output import remark, say
+from toolbridge.config.choices import AGENT_TITLES
 from toolbridge.config.errors import ConfigError
 
 if TYPE_CHECKING:
+    from toolbridge.config.paths import Paths
     from toolbridge.launch.agent import Agent, Menu
 
 app = typer.Typer()
 
-_TITLES = {
-    "codex": "Codex",
-    "claude": "Claude Code",
-    "hermes": "Hermes Agent",
-    "opencode": "OpenCode",
-    "gemini": "Gemini CLI",
-}
 _HELP = """Start {} on any model.
 
 It gets a gateway of its own, which ends when it does. Its settings, history and MCP servers stay as they are.
@@ -69,7 +64,7 @@ def _command_for(name: str) -> Callable[..., None]:
     return command
 
 
-for _name, _title in _TITLES.items():
+for _name, _title in AGENT_TITLES.items():
     app.command(_name, help=_HELP.format(_title))(_command_for(_name))
 
 
@@ -79,7 +74,6 @@ def _on_own_gateway(
     import asyncio
 
     from msgspec.structs import replace
-    from yarl import URL
 
     from toolbridge.cli.setup import prepare
     from toolbridge.cli.upstreams import require_key
@@ -90,20 +84,21 @@ def _on_own_gateway(
     from toolbridge.upstream.endpoint import without_credentials
 
     setup = prepare(config_file, one_off)
-    name = models.choose(setup.config, agent.name, one_off.model)
+    name = models.choose(setup.config, agent.name, one_off.model, is_saved=not setup.one_off)
     config = setup.config if only_print else models.with_routes(setup.config, agent.name, name)
     chosen, *fallbacks = resolve(config, name, agent.name).models
     if not setup.one_off:  # a one-off's server has just been asked
         config = asyncio.run(models.with_window(config, chosen))
     menu = replace(models.menu_of(config, agent.name, name), routes=list(setup.config.routes))
+    environment = without_keys(setup.paths, config.secrets.variables)
     if only_print:
-        host = "127.0.0.1" if config.host in ("0.0.0.0", "::") else config.host
-        return _print(agent, str(URL.build(scheme="http", host=host, port=config.port)), menu)
+        from toolbridge.service.checks import local_address
+
+        return _print(agent, f"http://{local_address(config.host, config.port)}", menu, environment, setup.paths)
     if not fallbacks:
         require_key(chosen, config.secrets, setup.paths)
     places = (f"{one.upstream_model} at {without_credentials(one.base_url)}" for one in (chosen, *fallbacks))
     _announce(agent, ", else ".join(places), menu, "--context-window" if setup.one_off else "context_window")
-    environment = without_keys(setup.paths, config.secrets.variables)
 
     async def launch() -> int:
         async with own_gateway(config, agent) as (url, key):
@@ -127,7 +122,7 @@ def _on_running_gateway(
 
     if one_off.base_url or one_off.api:
         raise ConfigError("--gateway has its own upstreams, so it cannot go with --base-url or --api.")
-    url = _gateway_url(gateway)
+    url = gateway_root(gateway)
     # Never from the env file: the key there is this machine's owner's, and not for another host.
     variable = one_off.key_env or OWNER_KEY
     if not (key := os.environ.get(variable, "").strip()):
@@ -138,22 +133,12 @@ def _on_running_gateway(
     menu = asyncio.run(remote_menu(url, key, proxies, one_off.model))
     if one_off.context_window:
         menu = replace(menu, model=replace(menu.model, context_window=one_off.context_window))
+    paths = Paths.find(config_file)
+    environment = without_keys(paths, [variable])
     if only_print:
-        return _print(agent, url, menu)
+        return _print(agent, url, menu, environment, paths)
     _announce(agent, f"{menu.model.name} at the gateway {url}", menu, "--context-window")
-    environment = without_keys(Paths.find(config_file), [variable])
     return asyncio.run(run(agent, url, key, menu, arguments=arguments, environment=environment, tell=_tell))
-
-
-def _gateway_url(text: str) -> str:
-    """Without `/v1`. It ends up among the agent's arguments, so it may hold no password."""
-    from yarl import URL
-
-    with suppress(ValueError):
-        url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and not (url.user or url.password or url.query or url.fragment):
-            return str(url).rstrip("/").removesuffix("/v1")
-    raise ConfigError("--gateway takes a URL with no password or query, such as https://gateway.example:8329.")
 
 
 def _announce(agent: "Agent", place: str, menu: "Menu", window_setting: str) -> None:
@@ -163,8 +148,10 @@ def _announce(agent: "Agent", place: str, menu: "Menu", window_setting: str) -> 
         _tell(f"The model's context window is not known, so the agent may compact too late. Set {window_setting}.")
 
 
-def _print(agent: "Agent", url: str, menu: "Menu") -> int:
-    say(agent.settings(url, menu))
+def _print(agent: "Agent", url: str, menu: "Menu", environment: dict[str, str], paths: "Paths") -> int:
+    from toolbridge.launch.run import settings_of
+
+    say(settings_of(agent, url, menu, environment, paths.database.parent))
     _tell(f"These need a gateway running at {url}. To make YOUR_KEY, run there: toolbridge key add {agent.name}")
     return 0
 

@@ -6,6 +6,7 @@ import typer
 
 from toolbridge.cli.options import ApiOption, ConfigOption, ContextWindowOption, JsonOption, ParserOption, given
 from toolbridge.cli.output import print_rows, remark
+from toolbridge.cli.stored import saved_config, saved_paths
 
 app = typer.Typer(name="model", help="Add, list and remove models.", no_args_is_help=True)
 
@@ -52,11 +53,9 @@ def add(
 @app.command("list")
 def list_models(as_json: JsonOption = False, config_file: ConfigOption = None) -> None:
     """List the models."""
-    from toolbridge.config.load import load
-    from toolbridge.config.paths import Paths
 
     columns = ("name", "provider", "upstream_model", "api", "context_window", "tool_call_parser")
-    models = load(Paths.find(config_file)).models.values()
+    models = saved_config(config_file).models.values()
     rows = [{column: getattr(model, column) for column in columns} for model in models]
     print_rows(rows, as_json, empty="There are no models. Add one: toolbridge model add NAME --provider PROVIDER")
 
@@ -65,8 +64,7 @@ def list_models(as_json: JsonOption = False, config_file: ConfigOption = None) -
 def remove(name: Name, config_file: ConfigOption = None) -> None:
     """Remove a model that no route uses."""
     from toolbridge.config.edit import editing, remove_model
-    from toolbridge.config.paths import Paths
 
-    with editing(Paths.find(config_file)) as document:
+    with editing(saved_paths(config_file)) as document:
         remove_model(document, name)
     remark(f'Removed the model "{name}".')

@@ -1,11 +1,17 @@
 """The options that several commands share."""
 
+import re
+import time
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeAlias
+from urllib.parse import urlsplit
 
 from typer import BadParameter, Option
 
 from toolbridge.config.choices import Api
+from toolbridge.config.errors import ConfigError
 
 ConfigOption: TypeAlias = Annotated[
     Path | None,
@@ -39,6 +45,26 @@ ContextWindowOption: TypeAlias = Annotated[
 ]
 
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def _moment(text: str) -> float:
+    if ago := re.fullmatch(r"(\d{1,9})([smhdw])", text):
+        return time.time() - int(ago[1]) * _SECONDS[ago[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise BadParameter("expected an age such as 30m, 12h or 7d, or a date such as 2027-01-31.") from None
+
+
+AgentFilter: TypeAlias = Annotated[str, Option("--agent", metavar="NAME", help="Only this agent's calls.")]
+ModelFilter: TypeAlias = Annotated[str, Option("--model", metavar="NAME", help="Only this model's calls.")]
+KeyFilter: TypeAlias = Annotated[str, Option("--key", metavar="NAME", help="Only the calls made with this key.")]
+SinceFilter: TypeAlias = Annotated[
+    float | None, Option("--since", metavar="WHEN", parser=_moment, help="An age, such as 30m or 7d, or a date.")
+]
+
+
 class OneOff(NamedTuple):
     """An upstream that is given on the command line, by the five options above. Without `base_url` there is none."""
 
@@ -57,3 +83,12 @@ class OneOff(NamedTuple):
 def given(**options: object) -> dict[str, Any]:
     """The options that the user gave, as a table of settings."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def gateway_root(text: str) -> str:
+    """The URL that `--gateway` gave, without /v1 or /ui. It ends up in links and arguments, so it holds no password."""
+    with suppress(ValueError):
+        url = urlsplit(text.strip())
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not ("@" in url.netloc or url.query):
+            return f"{url.scheme}://{url.netloc}{url.path.rstrip('/').removesuffix('/v1').removesuffix('/ui')}"
+    raise ConfigError("--gateway takes a URL with no password or query, such as http://127.0.0.1:8329.")

@@ -1,23 +1,18 @@
 """Printing. Results go to standard output and remarks to standard error, so that results can be piped."""
 
-import re
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    """Text from a server or a model, with the characters that would command a terminal spelled out."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+from toolbridge.display import visible, words
 
 
 def say(text: str) -> None:
-    print(plain(text), flush=True)
+    print(visible(text), flush=True)
 
 
 def remark(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+    print(visible(text), file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:
@@ -31,7 +26,7 @@ def print_rows(rows: Sequence[Mapping[str, object]], as_json: bool, *, empty: st
     if as_json:
         print_json(rows)
     elif rows:
-        print_table([name.replace("_", " ") for name in rows[0]], [list(row.values()) for row in rows])
+        print_table([words(name) for name in rows[0]], [list(row.values()) for row in rows])
     else:
         remark(empty)
 
@@ -47,9 +42,17 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         print("  ".join(cells).rstrip())
 
 
+def local_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def money(cost: float | None) -> str:
+    return "" if cost is None else f"{cost:,.4f}"
+
+
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
         value = ", ".join(map(str, value))
-    return "-" if value is None or value == "" else plain(" ".join(str(value).split()))
+    return "-" if value is None or value == "" else visible(" ".join(str(value).split()))

@@ -15,6 +15,7 @@ from toolbridge.cli.options import (
     given,
 )
 from toolbridge.cli.output import print_rows, remark
+from toolbridge.cli.stored import saved_config, saved_paths
 from toolbridge.config.choices import Auth
 
 app = typer.Typer(name="provider", help="Add, list and remove upstream servers.", no_args_is_help=True)
@@ -77,26 +78,22 @@ def add(
 @app.command("list")
 def list_providers(as_json: JsonOption = False, config_file: ConfigOption = None) -> None:
     """List the servers. Keys and headers are not shown."""
-    from urllib.parse import urlsplit
 
-    from toolbridge.config.load import load
-    from toolbridge.config.paths import Paths
     from toolbridge.config.settings import key_variables
+    from toolbridge.upstream.endpoint import without_credentials
 
-    config = load(Paths.find(config_file))
-    rows = []
-    for name, provider in config.providers.items():
-        url = urlsplit(provider.base_url)
-        rows.append(
-            {
-                "name": name,
-                "base_url": url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl(),
-                "api": provider.api,
-                "preset": provider.preset,
-                "key_env": key_variables(provider),
-                "has_key": bool(config.secrets.keys_of(provider)),
-            }
-        )
+    config = saved_config(config_file)
+    rows = [
+        {
+            "name": name,
+            "base_url": without_credentials(provider.base_url),
+            "api": provider.api,
+            "preset": provider.preset,
+            "key_env": key_variables(provider),
+            "has_key": bool(config.secrets.keys_of(provider)),
+        }
+        for name, provider in config.providers.items()
+    ]
     print_rows(rows, as_json, empty="There are no providers. Add one: toolbridge provider add NAME --base-url URL")
 
 
@@ -106,9 +103,8 @@ def remove(name: Name, config_file: ConfigOption = None) -> None:
     from toolbridge.cli.register import is_own_variable
     from toolbridge.config import edit
     from toolbridge.config.env import save_variables
-    from toolbridge.config.paths import Paths
 
-    paths = Paths.find(config_file)
+    paths = saved_paths(config_file)
     with edit.editing(paths) as document:
         variable = document.get("providers", {}).get(name, {}).get("key_env")
         edit.remove(document, "providers", name)

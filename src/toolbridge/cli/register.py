@@ -17,6 +17,7 @@ from toolbridge.config.providers import build_model
 from toolbridge.config.settings import Provider, Secrets
 from toolbridge.config.tables import Toml
 from toolbridge.conversation.errors import ApiError
+from toolbridge.display import first_few
 
 # A probe costs tokens, and makes a server such as Ollama load the model. The first ones listed may be for embeddings.
 _MODELS_TO_PROBE = 3
@@ -68,7 +69,7 @@ def save_provider(paths: Paths, name: str, settings: Toml, models: Toml) -> None
             names.append(model)
     remark(f'Saved the provider "{name}" in {paths.config}.')
     if names:
-        remark(f"Its models: {', '.join(names[:10])}" + (f" and {len(names) - 10} more" if names[10:] else ""))
+        remark(f"Its models: {first_few(names)}")
 
 
 def is_own_variable(variable: object) -> bool:

@@ -6,6 +6,7 @@ import typer
 
 from toolbridge.cli.options import ConfigOption, JsonOption, given
 from toolbridge.cli.output import print_rows, remark
+from toolbridge.cli.stored import saved_config, saved_paths
 
 app = typer.Typer(name="route", help="Choose which model answers which agent.", no_args_is_help=True)
 
@@ -39,10 +40,8 @@ def set_route(
 @app.command("list")
 def list_routes(as_json: JsonOption = False, config_file: ConfigOption = None) -> None:
     """List the routes."""
-    from toolbridge.config.load import load
-    from toolbridge.config.paths import Paths
 
-    routes = load(Paths.find(config_file)).routes
+    routes = saved_config(config_file).routes
     rows = [{"glob": glob, "model": route.model, "fallbacks": route.fallbacks} for glob, route in routes.items()]
     print_rows(rows, as_json, empty="There are no routes. Add one: toolbridge route set 'codex/*' --model NAME")
 
@@ -51,8 +50,7 @@ def list_routes(as_json: JsonOption = False, config_file: ConfigOption = None) -
 def remove(glob: Glob, config_file: ConfigOption = None) -> None:
     """Remove a route."""
     from toolbridge.config import edit
-    from toolbridge.config.paths import Paths
 
-    with edit.editing(Paths.find(config_file)) as document:
+    with edit.editing(saved_paths(config_file)) as document:
         edit.remove(document, "routes", glob)
     remark(f'Removed the route "{glob}".')

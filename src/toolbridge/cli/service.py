@@ -19,6 +19,7 @@ from toolbridge.cli.options import (
     given,
 )
 from toolbridge.cli.output import print_json, remark, say
+from toolbridge.cli.stored import saved_config, saved_paths
 from toolbridge.config.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(name="service", help="Keep the gateway running, under systemd or launchd.", no_args_is_help=True)
 
+_NOT_INSTALLED = "The service is not installed. To install it: toolbridge service install"
 _NOT_RUNNING = 3  # the exit code that `systemctl status` gives
 
 
@@ -49,14 +51,13 @@ def install(
     from toolbridge.cli.setup import prepare
     from toolbridge.cli.upstreams import warn_of_missing_keys
     from toolbridge.config.load import load
-    from toolbridge.config.paths import Paths
     from toolbridge.service import checks, find_manager, install
     from toolbridge.service.definition import define
 
     one_off = OneOff(base_url, key_env, api, model, context_window)
     one_off.refuse_lone_model()
     manager = find_manager()
-    paths = Paths.find(config_file)
+    paths = saved_paths(config_file)
     if only_print:
         print(manager.render(define(paths, load(paths))), end="")
         if base_url or host or port:
@@ -103,7 +104,7 @@ def status(as_json: JsonOption = False, config_file: ConfigOption = None) -> Non
     elif healthy:
         say(f"The service is running at {url}")
     elif state == "not installed":
-        say("The service is not installed. To install it: toolbridge service install")
+        say(_NOT_INSTALLED)
     else:
         say(f"The service does not answer at {url}. Its state is: {state}. See `toolbridge service logs`.")
     raise typer.Exit(0 if healthy else _NOT_RUNNING)
@@ -163,16 +164,14 @@ def _installed() -> "Manager":
 
     manager = find_manager()
     if not manager.file().exists():
-        raise ConfigError("The service is not installed. To install it: toolbridge service install")
+        raise ConfigError(_NOT_INSTALLED)
     return manager
 
 
 def _address(config_file: Path | None) -> str:
-    from toolbridge.config.load import load
-    from toolbridge.config.paths import Paths
     from toolbridge.service.checks import local_address
 
-    config = load(Paths.find(config_file))
+    config = saved_config(config_file)
     return local_address(config.host, config.port)
 
 

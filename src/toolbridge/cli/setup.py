@@ -11,6 +11,7 @@ import typer
 from toolbridge.cli.options import OneOff
 from toolbridge.cli.output import remark
 from toolbridge.cli.register import add_provider
+from toolbridge.cli.stored import saved_paths
 from toolbridge.cli.upstreams import one_off_sections, provider_name
 from toolbridge.config.edit import editing, put
 from toolbridge.config.errors import ConfigError
@@ -32,9 +33,7 @@ class Setup:
 
 def prepare(config_file: Path | None, one_off: OneOff) -> Setup:
     """Settings with at least one model. Without `base_url`, `one_off.model` is left to the caller."""
-    paths = Paths.find(config_file)
-    if config_file and not paths.config.exists():
-        raise ConfigError(f"{paths.config}: there is no such file.")
+    paths = saved_paths(config_file)
     if one_off.base_url is None and (one_off.key_env or one_off.api or one_off.context_window):
         raise ConfigError("--key-env, --api and --context-window describe the server at --base-url. Give that too.")
     sections = {} if one_off.base_url is None else one_off_sections(one_off, paths)

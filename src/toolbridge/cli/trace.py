@@ -8,17 +8,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolbridge.cli.options import (
+    AgentFilter,
     ApiOption,
     BaseUrlOption,
     ConfigOption,
     ContextWindowOption,
     JsonOption,
     KeyEnvOption,
+    KeyFilter,
+    ModelFilter,
     ModelOption,
     OneOff,
+    SinceFilter,
 )
 from toolbridge.cli.output import print_json, print_rows, remark, say
-from toolbridge.cli.stored import AgentFilter, KeyFilter, ModelFilter, SinceFilter, open_database
+from toolbridge.cli.stored import open_database, saved_config
+from toolbridge.display import counted
 from toolbridge.store.errors import StoreError
 
 if TYPE_CHECKING:
@@ -152,7 +157,6 @@ def export(
     config_file: ConfigOption = None,
 ) -> None:
     """Write a call to a redacted file, to attach to a bug report."""
-    from toolbridge.cli.stored import saved_config
     from toolbridge.diagnosis.report import bug_report
     from toolbridge.store.database import Database
 
@@ -180,7 +184,7 @@ def clear(config_file: ConfigOption = None) -> None:
 
     with open_database(config_file) as database:
         count = retention.clear(database)
-    remark(f"Deleted {count:,} call{'' if count == 1 else 's'}.")
+    remark(f"Deleted {counted(count, 'call')}.")
 
 
 def _find(database: "Database", id: str) -> "Call":

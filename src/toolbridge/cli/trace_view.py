@@ -1,4 +1,4 @@
-"""Calls, as a terminal shows them. All text passes through `plain`, and no markup is read."""
+"""Calls, as a terminal shows them. All text passes through `visible`, and no markup is read."""
 
 import textwrap
 from typing import TYPE_CHECKING
@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import msgspec
 import typer
 
-from toolbridge.cli.output import plain, print_table, say
-from toolbridge.cli.stored import local_time, money
-from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.cli.output import local_time, money, print_table, say
+from toolbridge.conversation.parts import Part, Reasoning, ToolCall, ToolResult
 from toolbridge.diagnosis.document import bodies_of
-from toolbridge.diagnosis.finding import Finding, excerpt
+from toolbridge.diagnosis.finding import Finding
 from toolbridge.diagnosis.metadata import quick_findings
+from toolbridge.diagnosis.texts import text_in
+from toolbridge.display import excerpt, visible, words
 from toolbridge.store.records import Call, Wire
 
 if TYPE_CHECKING:
@@ -31,14 +32,14 @@ def row(call: Call) -> dict[str, str]:
         "input": f"{call.usage.input:,}" if call.usage else "",
         "output": f"{call.usage.output:,}" if call.usage else "",
         "calls": excerpt(", ".join(dict.fromkeys(call.calls)), 30),
-        "problems": ", ".join(finding.code.replace("_", " ") for finding in quick_findings(call)),
+        "problems": ", ".join(words(finding.code) for finding in quick_findings(call)),
     }
 
 
 def line(call: Call) -> str:
     layout = "{id}  {time}  {agent:<12}  {model:<16}  {status}  {seconds:>5} s  {input:>7} in  {output:>6} out  {calls}"
     lines = [layout.format_map(row(call)).rstrip(), *(f"  ! {finding.summary}" for finding in quick_findings(call))]
-    return plain("\n".join(lines))
+    return visible("\n".join(lines))
 
 
 def print_call(exchange: "Exchange", findings: list[Finding]) -> None:
@@ -46,14 +47,14 @@ def print_call(exchange: "Exchange", findings: list[Finding]) -> None:
     _heading("Diagnosis")
     for finding in findings:
         colour = "red" if finding.severity == "error" else "yellow"
-        typer.echo(f"  {typer.style(finding.severity, fg=colour)}: {plain(finding.summary)}")
+        typer.echo(f"  {typer.style(finding.severity, fg=colour)}: {visible(finding.summary)}")
         say(textwrap.fill(f"What to do: {finding.advice}", 110, initial_indent="    ", subsequent_indent="    "))
     if not findings:
         say("  Nothing wrong was found.")
     if not call.wire:
         say("  Only this call's metadata was kept, so its prompt and reply were not checked.")
 
-    _heading(f"\nCall {plain(call.id)}")
+    _heading(f"\nCall {visible(call.id)}")
     for name, value in _facts(call).items():
         if value:
             say(f"  {name:<13} {excerpt(value, 1000)}")
@@ -65,7 +66,7 @@ def print_call(exchange: "Exchange", findings: list[Finding]) -> None:
         _heading("\nRepairs and losses")
         for note in call.notes:
             times = f" ({note.count} times)" if note.count > 1 else ""
-            say(f"  {note.kind:<7}  {note.code.replace('_', ' ')}: {excerpt(note.detail, 1000)}{times}")
+            say(f"  {note.kind:<7}  {words(note.code)}: {excerpt(note.detail, 1000)}{times}")
     if (request := exchange.client_request) and request.messages:
         _heading(f"\nLast message (of {len(request.messages)})")
         print_parts(request.messages[-1].parts, _LONGEST_INPUT)
@@ -78,13 +79,13 @@ def print_parts(parts: list[Part], longest: int | None = None) -> None:
     for text in filter(None, map(_described, parts)):
         if longest and len(text) > longest:
             text = f"{text[:longest]}… ({len(text) - longest:,} more characters)"
-        say(textwrap.indent(plain(text), "  "))  # indented, so that it cannot pass for a heading of ours
+        say(textwrap.indent(visible(text), "  "))  # indented, so that it cannot pass for a heading of ours
 
 
 def print_bodies(wire: Wire) -> None:
     for name, body in bodies_of(wire).items():
-        _heading(f"\n{name.replace('_', ' ').capitalize()} ({len(body):,} bytes)")
-        text = body.decode(errors="replace").replace("\r\n", "\n")
+        _heading(f"\n{words(name).capitalize()} ({len(body):,} bytes)")
+        text = body.decode(errors="replace")
         try:
             say(msgspec.json.format(text))
         except (msgspec.DecodeError, RecursionError):
@@ -92,18 +93,15 @@ def print_bodies(wire: Wire) -> None:
 
 
 def _described(part: Part) -> str:
+    text = text_in(part)
     match part:
-        case Text():
-            return part.text
         case Reasoning():
-            return part.text and f"[reasoning] {part.text}"
+            return text and f"[reasoning] {text}"
         case ToolCall():
-            return f"[call {part.name}] {part.arguments}"
+            return f"[call {part.name}] {text}"
         case ToolResult():
-            return f"[result of {part.call_id}] " + "\n".join(map(_described, part.content))
-        case Media():
-            return f"[{part.media_type}]"
-    return f"[{part.kind}]"
+            return f"[result of {part.call_id}] {text}"
+    return text
 
 
 def _facts(call: Call) -> dict[str, str]:

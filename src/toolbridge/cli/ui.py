@@ -3,11 +3,10 @@
 import sys
 from contextlib import suppress
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
-from toolbridge.cli.options import ConfigOption
+from toolbridge.cli.options import ConfigOption, gateway_root
 from toolbridge.cli.output import remark, say
 from toolbridge.cli.stored import saved_config
 
@@ -34,7 +33,7 @@ def ui(
         raise typer.BadParameter("with --gateway, nothing is served here.", param_hint="--port")
     config = saved_config(config_file)
     if gateway is not None:
-        open_dashboard(_root_of(gateway), config.secrets.owner_key, browser)
+        open_dashboard(gateway_root(gateway), config.secrets.owner_key, browser)
         return
 
     import asyncio
@@ -62,10 +61,3 @@ def open_dashboard(root_url: str, owner_key: str, browser: bool) -> None:
     if browser and sys.stdout.isatty():
         # With a link of its own, so that the printed one still works. Some browsers return only when they are closed.
         threading.Thread(target=webbrowser.open, args=[sign_in_link(root_url, owner_key)]).start()
-
-
-def _root_of(url: str) -> str:
-    with suppress(ValueError):
-        if (parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname:
-            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/v1').removesuffix('/ui')}"
-    raise typer.BadParameter("expected a URL such as http://127.0.0.1:8329.", param_hint="--gateway")

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from toolbridge.cli.options import OneOff, given
 from toolbridge.cli.output import remark
-from toolbridge.config.errors import ConfigError
+from toolbridge.config.errors import ConfigError, suggest
 from toolbridge.config.load import build
 from toolbridge.config.paths import Paths
+from toolbridge.config.routing import without_suffix
 from toolbridge.config.settings import LARGEST, Config, Provider, Secrets, key_variables
 from toolbridge.config.tables import Toml
 from toolbridge.conversation.errors import ApiError
@@ -88,11 +89,14 @@ def one_off_sections(one_off: OneOff, paths: Paths) -> Toml:
         if not one_off.model:
             raise ConfigError(f"{error}\n{advice(error, provider, 'name its model with --model')}") from None
         remark(f"Warning: the server's models could not be listed. {error}")
-    if one_off.model:
-        models = {one_off.model: models.get(one_off.model, {"provider": name})} | models
+    asked = one_off.model and (one_off.model if one_off.model in models else without_suffix(one_off.model))
+    if asked and models and asked not in models:
+        remark(f'Warning: the server does not list "{asked}". {suggest(asked, models)}')
+    if asked:
+        models = {asked: models.get(asked, {"provider": name})} | models
     if not models:
         raise ConfigError("No model was found there. Check the URL, or name the model with --model.")
-    for model in [one_off.model] if one_off.model else models:
+    for model in [asked] if asked else models:
         models[model] |= given(context_window=one_off.context_window)
     return {"providers": {name: table}, "models": models, "routes": {}}
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from toolbridge.cli.options import ConfigOption, JsonOption
-from toolbridge.cli.output import print_json, print_table, remark
-from toolbridge.cli.stored import AgentFilter, KeyFilter, ModelFilter, SinceFilter, money, open_database
+from toolbridge.cli.options import AgentFilter, ConfigOption, JsonOption, KeyFilter, ModelFilter, SinceFilter
+from toolbridge.cli.output import money, print_json, print_table, remark
+from toolbridge.cli.stored import open_database
 
 if TYPE_CHECKING:
     from toolbridge.store.queries import Totals

@@ -12,6 +12,7 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     known = list(choices)
-    if close := get_close_matches(name.lower(), known, n=1):
-        return f'Did you mean "{close[0]}"?'
+    lowered = {choice.lower(): choice for choice in known}
+    if close := get_close_matches(name.lower(), lowered, n=1):
+        return f'Did you mean "{lowered[close[0]]}"?'
     return f"The choices are: {', '.join(known)}." if known else "There are none yet."

@@ -35,6 +35,11 @@ def resolve(config: Config, name: str, agent: str, role: str = "") -> Resolution
     raise ApiError("not_found", f'There is no model "{name}". {choices}', code="model_not_found", param="model")
 
 
+def without_suffix(name: str) -> str:
+    suffix = _SUFFIX.fullmatch(name)
+    return suffix[1] if suffix else name
+
+
 def _split_suffix(config: Config, name: str, agent: str, role: str) -> tuple[str, Thinking | None]:
     """Reads `NAME(high)` and `NAME(8192)`, unless a model or a route spells out the whole name."""
     suffix = _SUFFIX.fullmatch(name)

@@ -4,8 +4,8 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
-from toolbridge.diagnosis.finding import excerpt
+from toolbridge.conversation.parts import ToolCall
+from toolbridge.display import excerpt
 from toolbridge.jsontext import Json, decode, dumps
 
 _CHARACTERS = 3000
@@ -27,23 +27,6 @@ def block(text: str, label: str = "") -> Block:
     shown = _start(text)
     diff = [(_line_kind(line), line) for line in shown.rstrip().split("\n")] if _PATCH.search(shown) else []
     return Block(label, shown.strip("\n"), diff, len(text) - len(shown))
-
-
-def text_in(part: Part) -> str:
-    """An image is named and never loaded: its address could be anyone's."""
-    match part:
-        case Text():
-            return part.text
-        case Reasoning():
-            return part.text
-        case ToolCall():
-            return part.arguments
-        case ToolResult():
-            return "\n".join(map(text_in, part.content))
-        case Media():
-            return f"[{part.media_type}, {part.url or f'{len(part.data) * 3 // 4:,} bytes'}]"
-        case Native():
-            return f"[{part.kind}]"
 
 
 def fields_in(text: str) -> Json | None:

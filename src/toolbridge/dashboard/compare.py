@@ -13,7 +13,8 @@ from msgspec.structs import asdict
 from toolbridge.conversation.notes import Note
 from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import Request, qualified
-from toolbridge.dashboard.blocks import fields_in, text_in
+from toolbridge.dashboard.blocks import fields_in
+from toolbridge.diagnosis.texts import text_in
 from toolbridge.jsontext import dumps, plain
 from toolbridge.repair.ids import is_marked
 

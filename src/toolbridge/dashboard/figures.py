@@ -17,10 +17,6 @@ def short(number: float) -> str:
     return exact(number)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def money(cost: float | None) -> str:
     """Without a currency, since prices have none."""
     return NONE if cost is None else f"{cost:,.4f}" if 0 < cost < 0.1 else f"{cost:,.2f}"
@@ -50,10 +46,6 @@ def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S" if local[:3] == time.localtime()[:3] else "%b %d, %H:%M", local)
 
 
-def words(code: str) -> str:
-    return code.replace("_", " ")
-
-
 FILTERS: dict[str, Callable[..., str]] = {
-    write.__name__: write for write in (exact, short, counted, money, percent, duration, size, clock, words)
+    write.__name__: write for write in (exact, short, money, percent, duration, size, clock)
 }

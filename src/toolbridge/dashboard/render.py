@@ -1,6 +1,5 @@
 """Fills the templates. Whatever is not a template's own markup is escaped."""
 
-import re
 import time
 from pathlib import Path
 
@@ -10,17 +9,13 @@ from markupsafe import Markup
 
 from toolbridge.dashboard import figures
 from toolbridge.dashboard.visit import Refusal, Visit, link
-from toolbridge.diagnosis.finding import excerpt
 from toolbridge.diagnosis.metadata import quick_findings
-
-# Control characters, and those that reorder a line so that a command reads as another.
-_UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from toolbridge.diagnosis.texts import text_in
+from toolbridge.display import counted, excerpt, visible, words
 
 
 def _visible(value: object) -> object:
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], value)
-    return value
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 _templates = Environment(
@@ -32,8 +27,8 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= figures.FILTERS | {"excerpt": excerpt, "quick_findings": quick_findings}
-_templates.globals |= {"link": link, "now": time.time, "zone": lambda: time.strftime("%Z")}
+_templates.filters |= figures.FILTERS | {use.__name__: use for use in (counted, excerpt, words, quick_findings)}
+_templates.globals |= {"link": link, "text_in": text_in, "now": time.time, "zone": lambda: time.strftime("%Z")}
 
 
 def page(template: str, visit: Visit, **values: object) -> web.Response:

@@ -5,10 +5,11 @@ from functools import lru_cache
 from itertools import takewhile
 
 from toolbridge.conversation.parts import Part, Reasoning, Text, ToolCall, ToolResult
-from toolbridge.dashboard.blocks import text_in
 from toolbridge.diagnosis.exchange import Exchange
-from toolbridge.diagnosis.finding import Finding, excerpt
+from toolbridge.diagnosis.finding import Finding
+from toolbridge.diagnosis.texts import text_in
 from toolbridge.diagnosis.tool_calls import hazards
+from toolbridge.display import excerpt
 from toolbridge.store.database import Database
 from toolbridge.store.queries import Filter, find_call, list_calls
 

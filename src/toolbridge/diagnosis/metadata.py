@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
-from toolbridge.diagnosis.finding import Finding, excerpt
+from toolbridge.diagnosis.finding import Finding
+from toolbridge.display import excerpt
+from toolbridge.protocols.errors import error_from
 from toolbridge.store.records import HUNG_UP, Call
 
+PROBE = "probe"  # the role of the doctor's requests that allow only a few tokens, or are meant to be too long
 _NEARLY_FULL = 0.9
 _ADVICE = {
     400: "The request was refused as it stands. Look at the bodies, and run `toolbridge doctor`.",
@@ -19,6 +22,8 @@ _SERVER_ADVICE = "Look at the server's log, and run `toolbridge doctor`. A route
 
 
 def quick_findings(call: Call) -> list[Finding]:
+    if call.role == PROBE and not _was_turned_away(call):
+        return []
     return [*_tools(call), *_ending(call), *_notes(call), *_context(call), *_attempts(call)]
 
 
@@ -41,6 +46,13 @@ def hosted_tools(call: Call) -> Iterator[Finding]:
             f"A tool that only its vendor can run did not reach the model: {dropped}.",
             "If the task needs it, give the agent a tool of its own for that, such as one from an MCP server.",
         )
+
+
+def _was_turned_away(call: Call) -> bool:
+    """Whether it failed before the model wrote anything, and not for its size."""
+    if not call.failed or call.first_token_seconds is not None:
+        return False
+    return error_from(call.error, call.status).kind not in ("context_overflow", "too_large")
 
 
 def _details(call: Call, code: str) -> str:

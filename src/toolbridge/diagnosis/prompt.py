@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from toolbridge.conversation.parts import Media, Part, Reasoning, Text, ToolCall, ToolResult
+from toolbridge.conversation.parts import Part, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import Request
 from toolbridge.diagnosis.exchange import Exchange
-from toolbridge.diagnosis.finding import Finding, excerpt
+from toolbridge.diagnosis.finding import Finding
+from toolbridge.diagnosis.texts import text_in
+from toolbridge.display import excerpt
 from toolbridge.jsontext import plain
 from toolbridge.store.records import Call
 
@@ -116,12 +118,8 @@ def _pieces(request: Request) -> list[_Piece]:
 
 def _text(part: Part) -> str:
     match part:
-        case Text() | Reasoning():
-            return part.text
         case ToolCall():
             return f"{part.id} {part.name} {part.arguments}"
         case ToolResult():
-            return " ".join([part.call_id, *map(_text, part.content)])
-        case Media():
-            return f"[{part.media_type}, {len(part.data or part.url)} bytes]"
-    return f"[{part.kind}]"
+            return f"{part.call_id} {text_in(part)}"
+    return text_in(part)

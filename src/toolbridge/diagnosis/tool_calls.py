@@ -10,8 +10,9 @@ from toolbridge.conversation.parts import Text, ToolCall, ToolResult, text_of
 from toolbridge.conversation.request import Request
 from toolbridge.diagnosis.commands import danger_in
 from toolbridge.diagnosis.exchange import Exchange
-from toolbridge.diagnosis.finding import Finding, excerpt
+from toolbridge.diagnosis.finding import Finding
 from toolbridge.diagnosis.metadata import markup_not_lifted
+from toolbridge.display import excerpt
 from toolbridge.jsontext import decode, plain
 
 _REPEATS = 3

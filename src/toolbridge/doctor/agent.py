@@ -10,7 +10,8 @@ from toolbridge import sse
 from toolbridge.config.settings import Config, Model
 from toolbridge.config.tables import Toml
 from toolbridge.conversation.errors import ApiError
-from toolbridge.diagnosis.finding import excerpt
+from toolbridge.diagnosis.metadata import PROBE
+from toolbridge.display import excerpt, visible
 from toolbridge.firewall.redact import Redactor
 from toolbridge.gateway.caller import Caller
 from toolbridge.gateway.exchange import Exchange
@@ -95,7 +96,7 @@ class Agent:
         async def open_stream() -> Write:
             return write
 
-        caller = Caller(ClientKey(OWNER), "doctor")
+        caller = Caller(ClientKey(OWNER), "doctor", PROBE if limit == FEW_TOKENS else "")
         exchange = Exchange(self.gateway, Inbound(responses.PROTOCOL, encode(request), caller, open_stream))
         turn, seconds = Turn(exchange.call), seconds or self.seconds
         try:
@@ -140,8 +141,7 @@ class Agent:
 
     def quote(self, said: object, length: int = 200) -> str:
         """A server's or a model's words: one short line, with no key and nothing that is not printable."""
-        line = excerpt(self._redactor.text(str(said)), length)
-        return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+        return visible(excerpt(self._redactor.text(str(said)), length))
 
 
 def message(role: str, text: str) -> Json:

@@ -3,17 +3,16 @@
 import shutil
 from collections.abc import Callable
 
+from toolbridge.config.choices import AGENT_TITLES
 from toolbridge.config.settings import Config, Model
 from toolbridge.doctor import context, server, tools
 from toolbridge.doctor.agent import Agent
 from toolbridge.doctor.report import Report
 
-_AGENTS = ("codex", "claude", "hermes", "opencode", "gemini")
-
 
 def check_agents(report: Report) -> None:
-    found = [name for name in _AGENTS if shutil.which(name)]
-    missing = [name for name in _AGENTS if name not in found]
+    found = [name for name in AGENT_TITLES if shutil.which(name)]
+    missing = [name for name in AGENT_TITLES if name not in found]
     groups = (("on PATH", found), ("not on PATH", missing))
     detail = "; ".join(f"{label}: {', '.join(names)}" for label, names in groups if names)
     advice = "" if found else "Install an agent, or point an app at `toolbridge serve`."

@@ -66,7 +66,8 @@ def check_window(agent: Agent, report: Report, listed: int | None, measured: int
     window = min(filter(None, known.values()), default=None)
     if window is None:
         advice = "Set the model's context_window, so that agents compact in time."
-        return report.add(check, "unclear", "neither the server nor the settings give it", advice)
+        report.add(check, "unclear", "neither the server nor the settings give it", advice)
+        return
     detail = f"{window:,} tokens, by {next(source for source, size in known.items() if size == window)}"
     advice = ""
     if configured != window:
@@ -81,7 +82,6 @@ def check_window(agent: Agent, report: Report, listed: int | None, measured: int
         report.add(check, "warning", detail, f"{advice} {more}".strip())
     else:
         report.add(check, "warning" if advice else "ok", detail, advice)
-    return None
 
 
 def add_first_token(report: Report, turns: list[Turn]) -> None:

@@ -8,6 +8,7 @@ from toolbridge.doctor.errors import add_error
 from toolbridge.doctor.report import Report
 from toolbridge.protocols.registry import PROTOCOLS
 from toolbridge.upstream.discovery import ServedModel, list_models, probe
+from toolbridge.upstream.endpoint import UNREACHABLE
 
 
 async def check_listing(agent: Agent, report: Report) -> ServedModel | None:
@@ -16,7 +17,7 @@ async def check_listing(agent: Agent, report: Report) -> ServedModel | None:
     try:
         served = await list_models(agent.model, agent.gateway.config.secrets)
     except ApiError as error:
-        if error.message.startswith(("Cannot connect", "No connection", "The certificate")):
+        if error.code == UNREACHABLE or error.message.startswith("No connection"):
             report.add("server", "failed", agent.quote(error, 400), "Check base_url, and that the server is running.")
         else:
             report.add("server", "warning", f"gave no list of its models: {agent.quote(error)}")

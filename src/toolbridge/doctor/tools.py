@@ -42,15 +42,18 @@ async def check_function(agent: Agent, report: Report) -> None:
         agent.change(tool_call_parser=dialect)
         first = await agent.ask(_READ_TASK, [_READ_FILE])
     if first.error:
-        return add_error(report, agent, check, first.error)
+        add_error(report, agent, check, first.error)
+        return
     if not first.tool_calls:
-        return await _explain_no_call(agent, report, first)
+        await _explain_no_call(agent, report, first)
+        return
     _add_call_form(agent, report, first, parser)
     call = first.tool_calls[0]
     if call["name"] != "read_file" or "note.txt" not in call.get("arguments", ""):
         called = agent.quote(f"{call['name']} {call.get('arguments', '')}")
         advice = "Check the server's tool parser and chat template, or use a stronger model."
-        return report.add(check, "failed", f"asked to read note.txt, the model called {called}", advice)
+        report.add(check, "failed", f"asked to read note.txt, the model called {called}", advice)
+        return
 
     second = await agent.ask([*_READ_TASK, *first.items, *_results(first.tool_calls, _WORD)], [_READ_FILE])
     if second.error:
@@ -63,7 +66,6 @@ async def check_function(agent: Agent, report: Report) -> None:
         did = "called it again" if second.tool_calls else f'answered "{agent.quote(second.text, 80)}"'
         advice = "Check that the server's chat template shows tool results, or use a stronger model."
         report.add(check, "failed", f"called, but the result was not used: the model {did}", advice)
-    return None
 
 
 def _add_call_form(agent: Agent, report: Report, turn: Turn, parser: str) -> None:
@@ -82,7 +84,8 @@ def _add_call_form(agent: Agent, report: Report, turn: Turn, parser: str) -> Non
 async def _explain_no_call(agent: Agent, report: Report, turn: Turn) -> None:
     check, said = "function tool", f'the model made no call, and said "{agent.quote(turn.text, 80)}"'
     if turn.call.tools_delivered == 0:
-        return report.add(check, "failed", "the settings remove the tools", "Take tools out of remove_fields.")
+        report.add(check, "failed", "the settings remove the tools", "Take tools out of remove_fields.")
+        return
     added = await _tokens_added(agent, _READ_TASK, [], _READ_FILE)
     if added == 0:
         advice = "Give the server a chat template that has a place for tools. If it is a relay, try another api."
@@ -94,7 +97,6 @@ async def _explain_no_call(agent: Agent, report: Report, turn: Turn) -> None:
     else:
         arrival = f"the tool reaches the model ({added} tokens)" if added else "it is unclear whether the tool arrives"
         report.add(check, "failed", f"{said}; {arrival}", "Check the server's chat template, or use a stronger model.")
-    return None
 
 
 async def check_freeform(agent: Agent, report: Report) -> None:
@@ -104,14 +106,16 @@ async def check_freeform(agent: Agent, report: Report) -> None:
         agent.change(quirks={"freeform_tools": False, "freeform_history": False})
         first = await agent.ask(_PATCH_TASK, tools)
     if first.error:
-        return add_error(report, agent, check, first.error)
+        add_error(report, agent, check, first.error)
+        return
 
     # The server must take such a call in the history, whether or not this model could be made to write one.
     made_up = [{"type": "custom_tool_call", "call_id": "call_doctor", "name": "apply_patch", "input": _PATCH}]
     items, calls = (first.items, first.tool_calls) if _has_patch(first) else (made_up, made_up)
     second = await agent.ask([*_PATCH_TASK, *items, *_results(calls, "Done.")], tools, limit=FEW_TOKENS)
     if second.error and not second.was_read:
-        return add_error(report, agent, check, second.error, "the turn with its result failed")
+        add_error(report, agent, check, second.error, "the turn with its result failed")
+        return
 
     sent = "sent as it is" if _is_sent_natively(agent) else "sent as a function"
     if _has_patch(first):
@@ -128,7 +132,6 @@ async def check_freeform(agent: Agent, report: Report) -> None:
         report.add(
             check, "warning", outcome, "Codex may edit files badly with this model. Other agents do not need it."
         )
-    return None
 
 
 async def _native_fault(agent: Agent, turn: Turn) -> str:

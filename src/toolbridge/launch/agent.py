@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from toolbridge.config.choices import AGENT_TITLES
 from toolbridge.jsontext import Json
 
 # One name in every launch, since agents file their conversations under it.
@@ -45,10 +46,10 @@ class Launch(Struct, frozen=True):
     url: str  # the gateway's, without `/v1`
     key: str
     menu: Menu
-    executable: str
+    executable: str  # for `--print`, empty if the agent is not installed
     arguments: list[str]  # the user's
     environment: dict[str, str]
-    folder: Path  # private, and removed when the agent ends
+    folder: Path  # private. It is removed when the agent ends; that of `--print` stays
 
     def write(self, name: str, content: Json) -> str:
         path = self.folder / name
@@ -65,10 +66,13 @@ class Command(Struct, frozen=True):
 
 class Agent(Struct, frozen=True):
     name: str  # its command, and its name in routes
-    title: str
     install: str
     command: Callable[[Launch], Command]
-    settings: Callable[[str, Menu], str]  # for a gateway's URL, what to put in the agent's own files
+    settings: Callable[[Launch], str]  # for `--print`: what to put in the agent's own files
+
+    @property
+    def title(self) -> str:
+        return AGENT_TITLES[self.name]
 
 
 def merged(base: Json, over: Json) -> Json:

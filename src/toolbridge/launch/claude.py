@@ -88,9 +88,11 @@ def _has_chosen_mode(launch: Launch, given: Json) -> bool:
     return any(b'"defaultMode"' in text for text in texts)
 
 
-def _printed(url: str, menu: Menu) -> str:
-    settings = merged(_settings(url, "YOUR_KEY", menu), {} if menu.preset == "anthropic" else _ASKING)
+def _printed(launch: Launch) -> str:
+    settings = merged(
+        _settings(launch.url, launch.key, launch.menu), {} if launch.menu.preset == "anthropic" else _ASKING
+    )
     return f"# In ~/.claude/settings.json\n{pretty(settings)}"
 
 
-AGENT = Agent("claude", "Claude Code", "npm install -g @anthropic-ai/claude-code", _command, _printed)
+AGENT = Agent("claude", "npm install -g @anthropic-ai/claude-code", _command, _printed)

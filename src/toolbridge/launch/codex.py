@@ -19,12 +19,16 @@ class _Bundled(msgspec.Struct):
 
 def _command(launch: Launch) -> Command:
     prompt = _installed_prompt(launch)
-    entries = [codex_entry(offer.name, offer.context_window) | prompt for offer in launch.menu.offers]
-    settings = _settings(launch.menu) | {"model_catalog_json": launch.write("catalog.json", {"models": entries})}
+    settings = _settings(launch.menu) | _catalog(launch, prompt)
     settings |= {f"model_providers.{PROVIDER}.{name}": value for name, value in _provider(launch.url).items()}
     flags = [word for name, value in settings.items() for word in ("-c", f"{name}={dumps(value)}")]
     notes = [] if prompt else ["`codex debug models --bundled` gave no system prompt, so a short one is used."]
     return Command([*flags, *launch.arguments], {KEY_VARIABLE: launch.key}, notes)
+
+
+def _catalog(launch: Launch, prompt: Json) -> Json:
+    entries = [codex_entry(offer.name, offer.context_window) | prompt for offer in launch.menu.offers]
+    return {"model_catalog_json": launch.write("codex-catalog.json", {"models": entries})}
 
 
 def _installed_prompt(launch: Launch) -> Json:
@@ -54,10 +58,16 @@ def _provider(url: str) -> Json:
     return {"name": PROVIDER, "base_url": f"{url}/v1", "env_key": KEY_VARIABLE}
 
 
-def _printed(url: str, menu: Menu) -> str:
-    provider = _provider(url) | {"model_catalog_url": f"{url}/v1/models"}
-    settings = tomlkit.dumps(_settings(menu) | {"model_providers": {PROVIDER: provider}})
-    return f"# In ~/.codex/config.toml, with YOUR_KEY in the variable {KEY_VARIABLE}\n{settings.rstrip()}"
+def _printed(launch: Launch) -> str:
+    settings, provider = _settings(launch.menu), _provider(launch.url)
+    if launch.executable and (prompt := _installed_prompt(launch)):
+        settings |= _catalog(launch, prompt)
+        note = "The catalog is a copy: run this again after you upgrade Codex or change the models."
+    else:
+        provider["model_catalog_url"] = f"{launch.url}/v1/models"
+        note = "The gateway's catalog has a short system prompt. For the full one, run this where `codex` is on PATH."
+    text = tomlkit.dumps(settings | {"model_providers": {PROVIDER: provider}}).rstrip()
+    return f"# In ~/.codex/config.toml, with {launch.key} in the variable {KEY_VARIABLE}\n# {note}\n{text}"
 
 
-AGENT = Agent("codex", "Codex", "npm install -g @openai/codex", _command, _printed)
+AGENT = Agent("codex", "npm install -g @openai/codex", _command, _printed)

@@ -96,9 +96,11 @@ def _settings(menu: Menu) -> Json:
     return settings
 
 
-def _printed(url: str, menu: Menu) -> str:
-    variables = "\n".join(f"{name}={quote(value)}" for name, value in _variables(url, "YOUR_KEY", menu).items())
-    return f"# In ~/.gemini/.env\n{variables}\n\n# In ~/.gemini/settings.json\n{pretty(_settings(menu))}"
+def _printed(launch: Launch) -> str:
+    variables = "\n".join(
+        f"{name}={quote(value)}" for name, value in _variables(launch.url, launch.key, launch.menu).items()
+    )
+    return f"# In ~/.gemini/.env\n{variables}\n\n# In ~/.gemini/settings.json\n{pretty(_settings(launch.menu))}"
 
 
-AGENT = Agent("gemini", "Gemini CLI", "npm install -g @google/gemini-cli", _command, _printed)
+AGENT = Agent("gemini", "npm install -g @google/gemini-cli", _command, _printed)

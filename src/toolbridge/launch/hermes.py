@@ -41,16 +41,16 @@ def _provider(url: str, menu: Menu) -> Json:
     return {"base_url": f"{url}/v1", "key_env": KEY_VARIABLE, "api_mode": "chat_completions", "models": models}
 
 
-def _printed(url: str, menu: Menu) -> str:
+def _printed(launch: Launch) -> str:
     return (
         "# In ~/.hermes/config.yaml\n"
         "model:\n"
         "  provider: custom\n"
-        f"  default: {dumps(menu.model.name)}\n"
-        f"  base_url: {dumps(f'{url}/v1')}\n"
-        "  api_key: YOUR_KEY\n"
-        f"  max_tokens: {menu.model.output_tokens}"
+        f"  default: {dumps(launch.menu.model.name)}\n"
+        f"  base_url: {dumps(f'{launch.url}/v1')}\n"
+        f"  api_key: {launch.key}\n"
+        f"  max_tokens: {launch.menu.model.output_tokens}"
     )
 
 
-AGENT = Agent("hermes", "Hermes Agent", "uv tool install hermes-agent", _command, _printed)
+AGENT = Agent("hermes", "uv tool install hermes-agent", _command, _printed)

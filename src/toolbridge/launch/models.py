@@ -8,7 +8,7 @@ from shlex import quote
 from msgspec.structs import replace
 
 from toolbridge.config.errors import ConfigError
-from toolbridge.config.routing import Resolution, resolve
+from toolbridge.config.routing import Resolution, resolve, without_suffix
 from toolbridge.config.settings import LARGEST, Config, Model, Provider, Route, Secrets
 from toolbridge.conversation.errors import ApiError
 from toolbridge.launch.agent import KEY_VARIABLE, Menu, Offer
@@ -19,13 +19,14 @@ _MOST_OTHERS = 30  # a relay may list hundreds, and Codex's catalog repeats the 
 _LISTING_SECONDS = 3
 
 
-def choose(config: Config, agent: str, asked: str | None) -> str:
+def choose(config: Config, agent: str, asked: str | None, *, is_saved: bool) -> str:
     """`--model`, else the agent's route, else the only model."""
     if asked:
         return asked
     if routed := _find(config, _ANY_NAME, agent):
         return routed.models[0].name
-    return _only(config.models, f", or once and for all with: toolbridge route set {quote(f'{agent}/*')} --model NAME")
+    by_route = f", or once and for all with: toolbridge route set {quote(f'{agent}/*')} --model NAME"
+    return _only(config.models, by_route if is_saved else ".")
 
 
 def with_routes(config: Config, agent: str, name: str) -> Config:
@@ -72,8 +73,8 @@ async def remote_menu(url: str, key: str, proxies: dict[str, str], asked: str | 
     gateway = Provider(base_url=f"{url}/v1", api="openai-chat", key_env=KEY_VARIABLE)
     served = await list_models(gateway, Secrets("", proxies | {KEY_VARIABLE: key}))
     offers = {model.id: Offer(model.id, model.context_window, model.max_output_tokens) for model in served}
-    name = asked or _only(offers, "")
-    listed = offers.pop(name, None) or offers.get(name.rpartition("(")[0].rstrip()) or Offer(name)
+    name = asked or _only(offers, ".")
+    listed = offers.pop(name, None) or offers.get(without_suffix(name)) or Offer(name)
     return Menu(replace(listed, name=name), list(offers.values())[:_MOST_OTHERS])
 
 

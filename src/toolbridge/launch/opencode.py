@@ -39,9 +39,9 @@ def _model(offer: Offer) -> Json:
     }
 
 
-def _printed(url: str, menu: Menu) -> str:
-    where = f"# In ~/.config/opencode/opencode.json, with YOUR_KEY in the variable {KEY_VARIABLE}"
-    return f"{where}\n{pretty(_settings(url, menu))}"
+def _printed(launch: Launch) -> str:
+    where = f"# In ~/.config/opencode/opencode.json, with {launch.key} in the variable {KEY_VARIABLE}"
+    return f"{where}\n{pretty(_settings(launch.url, launch.menu))}"
 
 
-AGENT = Agent("opencode", "OpenCode", "npm install -g opencode-ai", _command, _printed)
+AGENT = Agent("opencode", "npm install -g opencode-ai", _command, _printed)

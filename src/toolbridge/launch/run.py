@@ -22,6 +22,12 @@ def find(agent: Agent) -> str:
     raise ConfigError(f"{agent.title} is not installed: there is no `{agent.name}` on PATH. Run: {agent.install}")
 
 
+def settings_of(agent: Agent, url: str, menu: Menu, environment: dict[str, str], folder: Path) -> str:
+    """What to put in the agent's own files. Any file that they name is written in `folder`."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return agent.settings(Launch(url, "YOUR_KEY", menu, shutil.which(agent.name) or "", [], environment, folder))
+
+
 @asynccontextmanager
 async def own_gateway(config: Config, agent: Agent) -> AsyncIterator[tuple[str, str]]:
     """The URL of a gateway that lasts for this launch, and its key."""
