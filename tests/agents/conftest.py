@@ -20,7 +20,7 @@ UNATTENDED = {
 @pytest.fixture(autouse=True)
 def _real_agents(request):
     if not (folders := os.environ.get("AGENTS_PATH")):
-        pytest.skip("AGENTS_PATH does not name the agents' folders; docs/agents.md has the command")
+        pytest.skip("AGENTS_PATH does not name the agents' folders; docs/testing.md has the command")
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "real agents run only where there is only loopback"
     toolbridge = request.getfixturevalue("toolbridge")
     toolbridge.env |= UNATTENDED | {"PATH": f"{folders}:{toolbridge.env['PATH']}"}

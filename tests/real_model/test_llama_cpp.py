@@ -1,14 +1,13 @@
 """Tool loops with a real model whose server leaks its calls as text. README.md says how to switch them on."""
 
 import os
-import subprocess
-import time
 import urllib.request
 from pathlib import Path
 
 import pytest
 
 from tests.support.command import free_port
+from tests.support.daemons import running
 
 MODEL = os.environ.get("TOOLBRIDGE_TEST_GGUF")
 PATIENCE = 600  # seconds; one CPU thread writes a few tokens in each
@@ -18,22 +17,16 @@ pytestmark = [pytest.mark.skipif(not MODEL, reason="TOOLBRIDGE_TEST_GGUF is not 
 
 
 @pytest.fixture(scope="module")
-def llama_url(tmp_path_factory):
-    port, log = free_port(), tmp_path_factory.mktemp("llama") / "log"
+def llama_url():
+    port = free_port()
     command = [
         *("llama-server", "--model", MODEL, "--alias", "smol", "--host", "127.0.0.1", "--port", str(port)),
         *("--offline", "--threads", "1", "--parallel", "1", "--ctx-size", "4096", "--temp", "0"),
         *("--chat-template-file", Path(__file__).with_name("chatml-tools.jinja"), "--skip-chat-parsing"),
     ]
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-    with log.open("w") as output, subprocess.Popen(command, env=one_thread, stdout=output, stderr=output) as server:
-        try:
-            while not is_ready(port):
-                assert server.poll() is None, log.read_text()
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
+    with running(command, lambda: is_ready(port), env=one_thread):
+        yield f"http://127.0.0.1:{port}/v1"
 
 
 def is_ready(port):

@@ -20,6 +20,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Served(Endpoint):
     """A `toolbridge serve` process. `log` is the file that has all it printed."""
 
@@ -69,7 +74,7 @@ class Command:
         log = self.folder / f"serve-{port}.log"
         with log.open("w") as output:
             process = self.start("serve", "--port", port, *arguments, env=env, stdout=output, stderr=output)
-        while not _listening(port):
+        while not is_listening(port):
             assert process.poll() is None, log.read_text()
             time.sleep(0.02)
         key = (dotenv_values(self.home / "env") | self.env | (env or {})).get("TOOLBRIDGE_KEY")
@@ -82,8 +87,3 @@ class Command:
 
     def _how(self, arguments, env):
         return {"args": [EXECUTABLE, *map(str, arguments)], "env": self.env | (env or {}), "cwd": self.folder}
-
-
-def _listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,9 +1,8 @@
-"""A scratch PostgreSQL and nginx on loopback, from the programs that the machine has."""
+"""Other people's servers on loopback, such as PostgreSQL and nginx, from the programs that the machine has."""
 
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import free_port
+from tests.support.command import free_port, is_listening
 
 _PLACES = [os.environ.get("PATH", ""), "/usr/sbin", *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin")))]
 
@@ -25,7 +24,7 @@ def program(name, package):
 
 
 @contextmanager
-def _running(command, is_ready, **options):
+def running(command, is_ready, **options):
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log, **options) as process:
         try:
             while not is_ready():
@@ -35,7 +34,7 @@ def _running(command, is_ready, **options):
                 time.sleep(0.02)
             yield
         finally:
-            process.send_signal(signal.SIGINT)  # to both, a quick and orderly stop
+            process.send_signal(signal.SIGINT)  # to each of them, a quick and orderly stop
 
 
 @contextmanager
@@ -52,7 +51,7 @@ def postgresql():
         port = str(free_port())
         url = f"postgresql://toolbridge@127.0.0.1:{port}/postgres"
         server = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
-        with _running(server, lambda: not subprocess.call([programs / "pg_isready", "-q", "-d", url]), **options):
+        with running(server, lambda: not subprocess.call([programs / "pg_isready", "-q", "-d", url]), **options):
             yield url
 
 
@@ -64,9 +63,6 @@ def nginx(folder, site, port):
     main = "daemon off;\nmaster_process off;\npid nginx.pid;\nevents {}\n"
     (folder / "nginx.conf").write_text(f"{main}http {{\naccess_log off;\n{scratch}{site}}}\n")
 
-    def is_listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with _running([program("nginx", "nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], is_listening):
+    command = [program("nginx", "nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    with running(command, lambda: is_listening(port)):
         yield
