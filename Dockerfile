@@ -1,10 +1,8 @@
 FROM python:3.11-slim AS build
-RUN pip install --no-cache-dir uv
 WORKDIR /source
-COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY pyproject.toml README.md LICENSE ./
 COPY src src
-RUN UV_PROJECT_ENVIRONMENT=/opt/toolbridge \
-    uv sync --frozen --no-dev --no-editable --extra postgres --compile-bytecode
+RUN python -m venv /opt/toolbridge && /opt/toolbridge/bin/pip install --no-cache-dir ".[postgres]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/toolbridge /opt/toolbridge
