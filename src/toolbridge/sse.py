@@ -61,8 +61,15 @@ class Parser:
 
 
 def _data(block: bytes) -> bytes:
-    lines = block.removeprefix(b"\xef\xbb\xbf").split(b"\n")
-    return b"\n".join([line[5:].removeprefix(b" ") for line in lines if line[:5] == b"data:"])
+    """Some servers report a failure in an `error` field, or as bare JSON. Either would otherwise be lost."""
+    block = block.removeprefix(b"\xef\xbb\xbf").lstrip(b"\n")
+    if block[:1] == b"{":
+        return block
+    if block[:6] == b"error:":
+        return b'{"error":%b}' % (
+            block[6:] if block[6:].lstrip()[:1] == b"{" else encode(block[6:].decode(errors="replace"))
+        )
+    return b"\n".join([line[5:].removeprefix(b" ") for line in block.split(b"\n") if line[:5] == b"data:"])
 
 
 def frame(payload: object, name: str = "") -> bytes:

@@ -11,6 +11,7 @@ from tests.support.upstream import APIS, Call, Reply, Text, Thought, chat_chunk,
 from toolbridge.conversation import parts as ir
 from toolbridge.conversation.events import Failure
 from toolbridge.demo.wire import BODY, EVENTS
+from toolbridge.dialects.scanner import MAX_HELD
 from toolbridge.translate import ApiError
 
 every_client = pytest.mark.parametrize("client", APIS)
@@ -168,6 +169,9 @@ def test_a_finish_with_no_done_after_it_is_a_success(client):
     ("upstream", "ending"),
     [
         ("chat", {"error": {"message": "engine died"}}),
+        ("chat", b'error: {"code": 500, "message": "engine died"}\n\n'),
+        ("chat", b"error: engine died\n\n"),
+        ("chat", b'{"error": {"message": "engine died"}}\n\n'),
         ("chat", {"object": "error", "message": "engine died", "code": 500}),
         ("chat", {"detail": "engine died"}),
         (
@@ -290,7 +294,7 @@ def test_sse_in_all_its_legal_spellings(newline):
     stream = (
         b"\xef\xbb\xbf: warming up\n\n\nid: 1\nretry: 5\n"
         + lines
-        + b"\ndata: keep-alive\n\n"
+        + b"\ndata: keep-alive\n\ndata: null\n\n"
         + stream_of(chat(finish="stop"))
     )
     stream = stream.replace(b"\n", newline)
@@ -378,6 +382,14 @@ def test_a_finished_reply_leaves_no_cycle_to_keep_its_request_in_memory(client, 
     gc.collect()
     output_of(asking(client, "chat"), stream)
     assert gc.collect() == 0
+
+
+def test_a_reply_that_holds_back_too_much_fails_without_waiting_for_its_end():
+    turn = asking("responses", "chat")
+    turn.feed(stream_of([chat_chunk({"content": "Now."})]))
+    turn.feed(stream_of([chat_chunk({"content": '<tool_call>{"arguments": {"path": "' + "x" * MAX_HELD})]))
+    turn.feed(stream_of([chat_chunk({"content": "x" * MAX_HELD + "x"})]))
+    assert str(MAX_HELD) in events_in(turn.close())[-1]["response"]["error"]["message"]
 
 
 def test_unknown_fields_of_a_chat_reply_reach_a_chat_client():

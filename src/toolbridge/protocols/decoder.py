@@ -80,7 +80,8 @@ class ReplyDecoder:
             elif payload.lstrip().startswith(b"{"):  # anything else is a server's own keep-alive
                 self._reader.event(decode(self._with_whole_pairs(payload)))
         else:
-            self._reader.event(event)
+            if type(event) is dict:
+                self._reader.event(event)
 
     def _read_last(self, payload: bytes) -> None:
         try:
