@@ -39,9 +39,11 @@ class Lifter:
         self._open: dict[Scanner, Prose | None] = {}  # each with its part, once the upstream has ended that
         self._answer: Scanner | None = None
         self._thought: Scanner | None = None  # the reasoning that nothing has followed yet
-        self._server_reasons = False
+        self._server_reasons = self._has_failed = False
 
     def send(self, event: Event) -> None:
+        if self._has_failed:
+            return
         if type(event) is Delta:
             scanner = self._scanners.get(event.index)
             if scanner is None:
@@ -50,6 +52,9 @@ class Lifter:
             if self._thought is not None and self._thought is not scanner and event.text.strip():
                 self._end_thought()
             scanner.feed(event.text)
+            if scanner.is_overfull:
+                self._has_failed = True
+                self._send(Failure(ApiError("server", scanner.error)))
             return
         match event:
             case PartStart(index, part):

@@ -43,11 +43,11 @@ class Scanner:
         after: "Scanner | None" = None,
     ) -> None:
         self.error = ""
+        self.is_overfull = False  # too much is held back, so there is no use in feeding it more
         self.output = Output(send, indexes or count(), notes or Notes(), part)
         self._lexicon = lexicon(parser)
-        self._cursor = Cursor()
+        self._offered, self._results = offered, results
         self._quoting: Quoting = after._quoting if after else Quoting()
-        self._call = Call(self._cursor, self.output, offered, Results(results))
         self._may_start_marker = self._lexicon.markers.first_character.search
         self._idle = False  # in prose, with nothing unread
         self._held = 0
@@ -56,7 +56,7 @@ class Scanner:
         self._think_closers: tuple[str, ...] = ()
         self.met_think_tag = not self._at_start
         self._in_message = False
-        self._reader = self._read()
+        self._reader: Reading[None] | None = None  # most replies are plain text, and never need one
 
     @property
     def settled(self) -> bool:
@@ -71,6 +71,12 @@ class Scanner:
             self._quoting.unread.append(text)
             output.write(text)
             return
+        if self._reader is None:
+            if self._at_start and self._begins_plainly(text):
+                self._at_start, self._idle = False, True
+                self.feed(text)
+                return
+            self._reader, self._idle = self._start_reading(), False
         output.busy = False
         shortcut = self._cursor.shortcut
         if shortcut and self._call.is_live and not shortcut[0].search(text):
@@ -80,17 +86,19 @@ class Scanner:
             next(self._reader, None)
         self._held = 0 if output.busy else self._held + len(text)
         if self._held > MAX_HELD:
+            self.is_overfull = True
             self.error = f"The model wrote more than {MAX_HELD} characters of markup that could not be passed on."
 
     def close(self, *, finished: bool = True, ending: Prose | None = _PLAIN_TEXT) -> None:
         """End the text. `finished` is false if the model did not stop of its own accord."""
-        self._cursor.ended = True
-        self._call.reply_finished = finished
-        if not self.error:
-            next(self._reader, None)
-        self._reader.close()
-        self._cursor.shortcut = None
-        self._call.forget_arguments()
+        if self._reader:
+            self._cursor.ended = True
+            self._call.reply_finished = finished
+            if not self.error:
+                next(self._reader, None)
+            self._reader.close()
+            self._cursor.shortcut = None
+            self._call.forget_arguments()
         output = self.output
         if self._assumed_reasoning and finished and output.thinking and not output.musings:
             # No closer came, so this was the answer, and the client must get it as one.
@@ -99,6 +107,14 @@ class Scanner:
             output.switch(thinking=False)
             output.write(answer)
         output.close(ending, finished=finished and not self.error)
+
+    def _begins_plainly(self, text: str) -> bool:
+        return not (self._assumed_reasoning or text[0].isspace() or text[0] in self._lexicon.reply_start_characters)
+
+    def _start_reading(self) -> Reading[None]:
+        self._cursor = Cursor()
+        self._call = Call(self._cursor, self.output, self._offered, Results(self._results))
+        return self._read()
 
     def _read(self) -> Reading[None]:
         cursor = self._cursor
