@@ -19,6 +19,8 @@ class Message(Struct, gc=False):
     role: Role
     parts: list[Part]
     extras: Json | None = None
+    # A repaired message belongs to one upstream and may serve many requests, so its writer keeps here what it wrote.
+    written: list[Json] | None = None
 
 
 class Grammar(Struct):
@@ -101,6 +103,7 @@ class Settled(Struct):
     """The start of a history that earlier requests had too, and what was made of it then."""
 
     count: int  # of messages, after the preamble
+    lacks_reasoning: bool = True  # until it is known to have no turn whose reasoning the client left out
     repaired: object = None  # for the history's repair alone
 
 

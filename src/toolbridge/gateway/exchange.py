@@ -123,7 +123,7 @@ class Exchange:
         return body
 
     async def _from_any(self, upstreams: list[Upstream], request: Request) -> tuple[Reply, str]:
-        ordered = sorted(upstreams, key=lambda upstream: upstream.is_benched)
+        ordered = sorted(upstreams, key=lambda upstream: upstream.is_benched) if len(upstreams) > 1 else upstreams
         if ordered[0] is not upstreams[0]:
             self._note_failover(upstreams[0], "failed a moment ago", ordered[0])
         for upstream, following in pairwise(ordered):
@@ -143,17 +143,17 @@ class Exchange:
     async def _from(self, upstream: Upstream, request: Request, *, is_last: bool) -> tuple[Reply, str]:
         model, call = upstream.model, self.call
         call.model, call.provider, call.context_window = model.name, model.provider, model.context_window
-        messages = request.messages
         if model.vision_model and model.vision_model != model.name and not self._inbound.is_own:
             vision = self._gateway.vision
-            messages = await vision.described(messages, model.vision_model, call.key, self._aside, self._notes)
+            messages = await vision.described(request.messages, model.vision_model, call.key, self._aside, self._notes)
+            request = replace(request, messages=messages)
         slots = upstream.slots
         if slots:
             await slots.acquire(call.key, model.queue_timeout)
         try:
             target = await upstream.target(self._gateway.client)
-            messages = await self._memory.with_reasoning(messages, target.issuer)
-            adaptation = Adaptation(replace(request, messages=messages), self._inbound.caller, upstream, target)
+            request = await self._memory.with_reasoning(request, target.issuer)
+            adaptation = Adaptation(request, self._inbound.caller, upstream, target)
             return await self._until_answered(upstream, adaptation, is_last), target.issuer
         finally:
             if slots:

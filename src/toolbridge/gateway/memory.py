@@ -1,5 +1,7 @@
 """State that a client leaves to the server: earlier responses, and reasoning that it does not send back."""
 
+from msgspec.structs import replace
+
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Reply
 from toolbridge.conversation.notes import Notes
@@ -30,11 +32,14 @@ class Memory:
         whole.id = request.id
         return whole
 
-    async def with_reasoning(self, messages: list[Message], issuer: str) -> list[Message]:
+    async def with_reasoning(self, request: Request, issuer: str) -> Request:
         """Put back the reasoning of each turn that came without its state."""
+        messages, settled = request.messages, request.settled
+        unsettled = request.preamble + settled.count if settled else 0
+        start = 0 if settled and settled.lacks_reasoning else unsettled
         wanted: dict[int, str] = {}
         has_state = False
-        for at, message in enumerate(messages):
+        for at, message in enumerate(messages[start:], start):
             if message.role != "assistant":
                 has_state = False
                 continue
@@ -44,19 +49,21 @@ class Memory:
                         wanted[at] = _name(issuer, part.id)
                 elif type(part) is Reasoning and part.seal:
                     has_state = True
+        if settled:
+            settled.lacks_reasoning = min(wanted, default=unsettled) < unsettled
         if not wanted:
-            return messages
+            return request
         try:
             found = await self._store.recall(self._key, list(wanted.values()))
         except StoreError as error:
             self._notes.warning("store_unavailable", f"earlier reasoning could not be looked up: {error}")
-            return messages
+            return request
         messages = list(messages)
         for at, name in wanted.items():
             if name in found:
                 _restore(messages, at, envelope.unpack(found[name].decode()))
                 self._notes.repair("reasoning_restored", "reasoning that the client left out was put back")
-        return messages
+        return replace(request, messages=messages)
 
     async def keep(self, request: Request, body: bytes, reply: Reply, issuer: str) -> None:
         parts = reply.parts

@@ -107,6 +107,6 @@ def _fit_format(request: Request, crossing: Crossing) -> list[str]:
 def _instruct(messages: list[Message], instructions: list[str]) -> None:
     added: list[Part] = [Text(text) for text in instructions]
     if messages[0].role == "system":
-        messages[0] = replace(messages[0], parts=messages[0].parts + added)
+        messages[0] = Message("system", messages[0].parts + added, messages[0].extras)
     else:
         messages.insert(0, Message("system", added))

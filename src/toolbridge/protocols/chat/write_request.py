@@ -40,10 +40,9 @@ def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
     _write_tools(body, request, quirks)
     messages: list[Json] = []
     for message in request.messages:
-        if message.role == "assistant":
-            messages.append(_assistant(message, quirks))
-        else:
-            _write_turn(messages, message)
+        if message.written is None:
+            message.written = [_assistant(message, quirks)] if message.role == "assistant" else _turn(message)
+        messages += message.written
     body["messages"] = messages
     return body
 
@@ -81,7 +80,8 @@ def _tool(tool: Tool) -> Json:
     return {"type": "function", "function": function}
 
 
-def _write_turn(messages: list[Json], message: Message) -> None:
+def _turn(message: Message) -> list[Json]:
+    messages: list[Json] = []
     rest: list[Part] = []
     for part in message.parts:
         if type(part) is not ToolResult:
@@ -93,6 +93,7 @@ def _write_turn(messages: list[Json], message: Message) -> None:
     if rest:
         role = "user" if message.role == "user" else "system"
         messages.append({"role": role, "content": _content(rest), **(message.extras or {})})
+    return messages
 
 
 def _assistant(message: Message, quirks: Quirks) -> Json:

@@ -4,7 +4,7 @@ import mimetypes
 
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult, text_of
-from toolbridge.conversation.request import Request, Thinking, Tool, ToolChoice
+from toolbridge.conversation.request import Message, Request, Thinking, Tool, ToolChoice
 from toolbridge.jsontext import Json, as_object, present
 from toolbridge.protocols.gemini.read_request import NAME, NO_SIGNATURE
 from toolbridge.quirks import Quirks
@@ -41,17 +41,25 @@ def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
     contents: list[Json] = []
     names: dict[str, str] = {}  # of the calls, by id: a response must give its call's name
     for message in request.messages:
-        if message.role == "assistant":
-            contents.append({"role": "model", "parts": _model_parts(message.parts, names, request.protocol == NAME)})
+        if message.role in ("system", "developer"):
+            system += _plain_parts(message)
             continue
-        # Some models refuse a turn that holds anything beside its responses.
-        results = [_response(part, names) for part in message.parts if type(part) is ToolResult]
-        rest = [written for part in message.parts if type(part) is not ToolResult and (written := _part(part))]
-        if message.role == "user":
-            contents += [{"role": "user", "parts": parts} for parts in (results, rest) if parts]
-        else:
-            system += rest
+        if message.written is None:
+            message.written = _contents(message, names, request.protocol == NAME)
+        contents += message.written
     return body | present({"systemInstruction": {"parts": system} if system else None, "contents": contents})
+
+
+def _contents(message: Message, names: dict[str, str], native: bool) -> list[Json]:
+    if message.role == "assistant":
+        return [{"role": "model", "parts": _model_parts(message.parts, names, native)}]
+    # Some models refuse a turn that holds anything beside its responses.
+    results = [_response(part, names) for part in message.parts if type(part) is ToolResult]
+    return [{"role": "user", "parts": parts} for parts in (results, _plain_parts(message)) if parts]
+
+
+def _plain_parts(message: Message) -> list[Json]:
+    return [written for part in message.parts if type(part) is not ToolResult and (written := _part(part))]
 
 
 def _thinking(thinking: Thinking, quirks: Quirks) -> Json:

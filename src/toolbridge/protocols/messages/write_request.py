@@ -2,7 +2,7 @@
 
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.parts import Media, Part, Reasoning, Seal, Text, ToolCall, ToolResult
-from toolbridge.conversation.request import Request, Thinking, Tool, ToolChoice
+from toolbridge.conversation.request import Message, Request, Thinking, Tool, ToolChoice
 from toolbridge.jsontext import Json, as_object, present
 from toolbridge.protocols.messages.read_request import NAME
 from toolbridge.protocols.openai import NO_ARGUMENTS
@@ -12,6 +12,7 @@ _DEFAULT_MAX_TOKENS = 32000
 _LEAST_BUDGET = 1024
 _WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 _UNSIGNED = Seal(NAME, "none")  # for servers that want thinking back, and check only that it has a signature
+_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _EFFORTS = {"minimal": "low"}
 _COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "context_management")
 
@@ -37,12 +38,13 @@ def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
     system: list[Json] = []
     turns: list[Json] = []
     for message in request.messages:
-        blocks = [block for part in message.parts if (block := _block(part))]
-        if message.role in ("system", "developer") and not turns:
-            system += blocks
-        elif blocks:
-            turn = {"role": "system" if message.role == "developer" else message.role, "content": blocks}
-            turns.append(turn | message.extras if message.extras else turn)
+        if not turns and message.role in ("system", "developer"):
+            system += _blocks(message)
+            continue
+        if message.written is None:
+            turn = {"role": "system" if message.role == "developer" else message.role, "content": _blocks(message)}
+            message.written = [turn | (message.extras or {})] if turn["content"] else []
+        turns += message.written
     body |= present({"system": system or None, "messages": turns})
     if quirks.cache_marks and not native:
         _mark_for_cache(system or tools[: len(request.tools)], turns)
@@ -103,6 +105,10 @@ def _choice(choice: ToolChoice, parallel: bool | None) -> Json:
     return written | {"disable_parallel_tool_use": True} if parallel is False else written
 
 
+def _blocks(message: Message) -> list[Json]:
+    return [block for part in message.parts if (block := _block(part))]
+
+
 def _block(part: Part) -> Json:
     block: Json = {}
     if type(part) is Text:
@@ -133,7 +139,9 @@ def _mark_for_cache(prefix: list[Json], turns: list[Json]) -> None:
     looks back only twenty blocks.
     """
     last_reply = next((at for at in range(len(turns) - 1, 0, -1) if turns[at]["role"] == "assistant"), 0)
-    ends = [turns[at]["content"] for at in (last_reply - 1, -1) if turns]
-    for blocks in (prefix, *ends):
-        if blocks and "thinking" not in blocks[-1].get("type", ""):
-            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+    if prefix:
+        prefix[-1] |= _CACHE_MARK
+    for at in (last_reply - 1, -1) if turns else ():
+        *blocks, last = turns[at]["content"]
+        if "thinking" not in last.get("type", ""):
+            turns[at] = turns[at] | {"content": [*blocks, last | _CACHE_MARK]}  # a copy: the next request reuses it

@@ -20,7 +20,9 @@ _REPEATED = ("metadata", "truncation", "service_tier", "safety_identifier", "pro
 def write_reply(request: Request, reply: Reply) -> Json:
     assert isinstance(reply.ending, Finish)
     parts = enumerate(reply.slots.values())
-    return _finished(request, [_item(part, _item_id(request, at, part)) for at, part in parts if part], reply.ending)
+    output = [_item(part, _item_id(request, at, part)) for at, part in parts if part]
+    tools = tool_list(request.tools, default_strict=False) + [tool.extras for tool in request.hosted_tools]
+    return _finished(request, output, reply.ending) | {"instructions": request.echo.get("instructions"), "tools": tools}
 
 
 class _Slot:
@@ -185,7 +187,7 @@ def _text_part(part: Part) -> Json:
 
 
 def _response(request: Request, created_at: int) -> Json:
-    """A response in progress. Tools and instructions are long, so only the final response repeats them."""
+    """A response in progress. Tools and instructions are long, and no stream repeats them."""
     thinking, extras = request.thinking, request.extras
     reasoning = {"effort": None, "summary": None} | (
         thinking.extras or {"effort": thinking.level or None} if thinking else {}
@@ -235,8 +237,6 @@ def _finished(request: Request, output: list[Json], finish: Finish, created_at: 
         "status": "incomplete" if cut_by else "completed",
         "incomplete_details": {"reason": cut_by} if cut_by else None,
         "completed_at": None if cut_by else now,
-        "instructions": request.echo.get("instructions"),
-        "tools": tool_list(request.tools, default_strict=False) + [tool.extras for tool in request.hosted_tools],
         "output": output,
         "usage": openai.write_usage(finish.usage or Usage(), "input_tokens", "output_tokens"),
     }

@@ -48,7 +48,9 @@ def write_request(request: Request, quirks: Quirks, notes: Notes) -> Json:
     items: list[Json] = []
     freeform_calls: set[str] = set()
     for message in messages:
-        _write_message(items, message, freeform_calls)
+        if message.written is None:
+            message.written = _items(message, freeform_calls)
+        items += message.written
     if quirks.needs_instructions:  # such a relay takes a system prompt nowhere else
         items = [item | {"role": "developer"} if item.get("role") == "system" else item for item in items]
     body["input"] = items
@@ -83,7 +85,8 @@ def _choice(choice: ToolChoice, request: Request) -> str | Json:
     return present(named)
 
 
-def _write_message(items: list[Json], message: Message, freeform_calls: set[str]) -> None:
+def _items(message: Message, freeform_calls: set[str]) -> list[Json]:
+    items: list[Json] = []
     content: list[Json] | None = None  # of the message item that is being filled
     for part in message.parts:
         if type(part) is ToolCall:
@@ -108,6 +111,7 @@ def _write_message(items: list[Json], message: Message, freeform_calls: set[str]
             content.append(_part(part, message.role == "assistant"))
             continue
         content = None
+    return items
 
 
 def _output(result: ToolResult) -> LazyStr | list[Json]:
