@@ -1,11 +1,14 @@
 """Names that never repeat, and names that always come out the same."""
 
-import os
+import random
 from hashlib import blake2b
+
+_random = random.Random()  # seeded by the system, and out of reach of a program that seeds the shared one
 
 
 def new_id() -> str:
-    return os.urandom(10).hex()
+    """Unique, but no secret."""
+    return f"{_random.getrandbits(80):020x}"
 
 
 def stable_id(text: str | bytes, length: int = 16) -> str:

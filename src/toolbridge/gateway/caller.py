@@ -1,6 +1,7 @@
 """Who is asking: the key, the agent, its role, and the conversation."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -30,14 +31,19 @@ class Caller(Struct):
 
 def identify(key: ClientKey, headers: Mapping[str, str], launched_agent: str = "") -> Caller:
     label = f"{headers.get('originator', '')} {headers.get('user-agent', '')}".lower()
-    agent = launched_agent or next((name for mark, name in _AGENTS.items() if mark in label), key.name)
+    agent = launched_agent or _agent_in(label) or key.name
     kind = headers.get("x-claude-code-request-class")
     role = ""
     if kind == "auxiliary" or '"thread_title"' in headers.get("x-codex-turn-metadata", ""):
         role = "auxiliary"
-    elif kind == "subagent" or any(name in headers for name in _SUBAGENT_HEADERS):
+    elif kind == "subagent" or any(map(headers.__contains__, _SUBAGENT_HEADERS)):
         role = "subagent"
     return Caller(key, agent, role, headers)
+
+
+@lru_cache(maxsize=64)
+def _agent_in(label: str) -> str:
+    return next((name for mark, name in _AGENTS.items() if mark in label), "")
 
 
 def _opening(request: Request) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from toolbridge.config.settings import Config, Model
@@ -29,6 +30,7 @@ class Gateway:
         self.metrics = Metrics()
         self.active: dict[str, Call] = {}  # the calls under way, by id
         self.tasks: dict[str, asyncio.Task[object] | None] = {}  # and what runs each
+        self.log_call: Callable[[str], None] | None = None
         self.is_stopping = False
         self.is_out_of_time = False
         self._upstreams: dict[str, Upstream] = {}

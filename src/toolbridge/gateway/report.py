@@ -22,10 +22,8 @@ def report(gateway: Gateway, call: Call, error: ApiError | None) -> None:
         call.cost = _cost(call.usage, model.prices)
     gateway.metrics.observe(call, error.kind if error and error.status != HUNG_UP else "")
     gateway.store.record(call)
-    if log.isEnabledFor(logging.INFO):
-        log.handle(
-            logging.LogRecord(log.name, logging.WARNING if error else logging.INFO, "", 0, _line(call), (), None)
-        )
+    if gateway.log_call:
+        gateway.log_call(_line(call))
 
 
 def report_refusal(gateway: Gateway, key: ClientKey, protocol: Protocol, what: str, error: ApiError) -> None:

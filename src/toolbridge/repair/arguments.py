@@ -30,6 +30,8 @@ class ArgumentRepair:
                 self._send(event)
             return
         match event:
+            case _ if not self._calls and type(event) is not PartStart:
+                self._send(event)
             case PartStart(index, ToolCall() as part) if part.name in self._offered:
                 self._calls[index] = _Call(self._send, index, part, self._offered[part.name], self._notes)
             case PartEnd(index, ToolCall() as part) if index in self._calls:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from toolbridge.conversation.events import Delta, Event, PartEnd, PartStart, Send
+from toolbridge.conversation.events import Event, PartEnd, PartStart, Send
 from toolbridge.conversation.parts import Reasoning, Seal, ToolCall
 from toolbridge.repair.crossing import Crossing
 from toolbridge.repair.request import Repaired
@@ -17,7 +17,7 @@ class Labeller:
         self._has_unmarked_reasoning = False
 
     def send(self, event: Event) -> None:
-        if type(event) is not Delta and isinstance(event, PartStart | PartEnd):
+        if type(event) is PartStart or type(event) is PartEnd:
             if isinstance(event.part, ToolCall):
                 event = type(event)(event.index, self._call(event.index, event.part))
             elif isinstance(event.part, Reasoning):

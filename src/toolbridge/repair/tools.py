@@ -46,7 +46,10 @@ class Tools:
         crossing = self._crossing
         name, namespace = call.name, call.namespace
         if not crossing.native_features:
-            name, namespace = self.names.get((namespace, name)) or self._legal(namespace, name), ""
+            name, namespace = (
+                self.names.get((namespace, name)) or _legal_name(namespace, name, crossing.quirks.tool_names),
+                "",
+            )
         arguments, kind = call.arguments, call.kind
         if kind != "freeform":
             if not is_object(arguments):
@@ -61,22 +64,22 @@ class Tools:
         self._crossing.notes.repair("history_arguments_mended", f"an earlier call of {call.name} had broken arguments")
         return dumps(as_object(call.arguments))
 
-    def _legal(self, namespace: str, name: str) -> str:
-        return _legal_name(qualified(namespace, name), self._crossing.quirks.tool_names)
-
     def _offer(self, tool: Tool) -> Tool:
         crossing = self._crossing
         space = tool.namespace.name if tool.namespace else ""
-        name = self._legal(space, tool.name)
+        name = _legal_name(space, tool.name, crossing.quirks.tool_names)
         if name in self.offered and (space, tool.name) not in self.names:
             name = _hashed(name, f"{space} {tool.name}")
         self.offered[name], self.names[space, tool.name] = tool, name
-        sent = replace(tool, extras=tool.extras and crossing.extras(tool.extras))
+        schema = tool.schema and schemas.fit(tool.schema, crossing.quirks)
+        is_plain = tool.kind == "function" and not (space or tool.deferred or tool.inline or tool.extras)
+        if is_plain and name == tool.name and schema is tool.schema:
+            return tool
+        sent = replace(tool, schema=schema, extras=crossing.extras(tool.extras))
         if tool.kind == "freeform" and not crossing.quirks.freeform_tools:
             sent = replace(sent, description=_described(tool), schema=_ONE_STRING, kind="function", grammar=None)
             crossing.notes.repair("freeform_lowered", f"{tool.name} was offered as a function of one string")
-        if sent.schema and (schema := schemas.fit(sent.schema, crossing.quirks)) is not sent.schema:
-            sent.schema = schema
+        if schema is not tool.schema:
             crossing.notes.repair("schema_rewritten", f"the schema of {tool.name} was simplified")
         if not crossing.native_features:
             self._flatten(sent, name)
@@ -142,7 +145,8 @@ def _described(tool: Tool) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _legal_name(name: str, pattern: str) -> str:
+def _legal_name(namespace: str, name: str, pattern: str) -> str:
+    name = qualified(namespace, name)
     return name if re.fullmatch(pattern, name) else _hashed(name, name)
 
 

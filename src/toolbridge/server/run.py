@@ -83,6 +83,7 @@ async def _serve(config: Config, host: str, port: int, reload: Callable[[], Conf
         signal.signal(number, lambda number, _: loop.call_soon_threadsafe(signals.put_nowait, number))
     stamps = _stamps(watch)
     async with _listening(config, host, port, Launch()) as (gateway, site, url):
+        gateway.log_call = process.log_line
         print(_banner(config, url), flush=True)
         process.tell_systemd("READY=1")
         following = asyncio.create_task(_follow(gateway, watch, stamps, reload, host, port))

@@ -3,9 +3,11 @@
 import math
 import time
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Self
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.ids import new_id
@@ -13,6 +15,7 @@ from toolbridge.protocols.errors import read_error
 from toolbridge.upstream.endpoint import UNREACHABLE, Endpoint, without_credentials
 
 _MAX_ERROR_BYTES = 2**16
+_LARGE_BODY_BYTES = 2**17
 # Servers close an idle connection after as little as five seconds, and one that is closed as we reuse it fails.
 _IDLE_SECONDS = 4
 # Such a failure comes before any byte of an answer, and the request can be sent again at once.
@@ -58,7 +61,7 @@ class Client:
                 allow_redirects=False,  # a key is for the host that it was set up for
                 proxy=endpoint.proxy,
                 ssl=endpoint.tls,
-                timeout=aiohttp.ClientTimeout(total=None, connect=endpoint.provider.connect_timeout),
+                timeout=_timeout(endpoint.provider.connect_timeout),
             )
         except aiohttp.ConnectionTimeoutError:
             seconds = endpoint.provider.connect_timeout
@@ -81,12 +84,22 @@ class Client:
             raise ApiError("server", f"The settings for {shown} do not make a valid request: {error}") from None
 
 
+@cache
+def _timeout(connect_seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=None, connect=connect_seconds)
+
+
 class _Body(aiohttp.BytesPayload):
     """aiohttp warns of a large body, which it cannot know that we have to hold in memory anyway."""
 
     def __init__(self, body: bytes) -> None:
         aiohttp.Payload.__init__(self, body, content_type="application/json")
         self._size = len(body)
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if len(self._value) > _LARGE_BODY_BYTES:
+            writer.send_headers()  # or the whole body would be copied, to go out in one write with them
+        await writer.write(self._value)
 
 
 async def read_body(response: aiohttp.ClientResponse, limit: int = _MAX_ERROR_BYTES) -> bytes:

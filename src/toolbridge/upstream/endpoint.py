@@ -21,6 +21,7 @@ class Endpoint:
         self.keys = secrets.keys_of(provider) if provider.auth != "none" else []
         self._base = base_of(provider.base_url)
         self._variables = secrets.variables
+        self._headers: dict[tuple[str, str | None], dict[str, str]] = {}
         self._urls: dict[str, tuple[URL, str]] = {}
 
     def url(self, path: str) -> tuple[URL, str]:
@@ -33,6 +34,11 @@ class Endpoint:
 
     def headers(self, protocol: Protocol, key: str | None) -> dict[str, str]:
         """Built from nothing, so that no header of a client's can slip through."""
+        if (protocol.name, key) not in self._headers:
+            self._headers[protocol.name, key] = self._headers_for(protocol, key)
+        return self._headers[protocol.name, key]
+
+    def _headers_for(self, protocol: Protocol, key: str | None) -> dict[str, str]:
         headers = dict(protocol.headers)
         if key:
             name = {"bearer": "authorization", "api-key": protocol.key_header}.get(self.provider.auth or "")
