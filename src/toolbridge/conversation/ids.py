@@ -1,14 +1,11 @@
 """Names that never repeat, and names that always come out the same."""
 
-import random
+import os
 from hashlib import blake2b
-
-_random = random.Random()  # seeded by the system, and out of reach of a program that seeds the shared one
 
 
 def new_id() -> str:
-    """Unique, but no secret."""
-    return f"{_random.getrandbits(80):020x}"
+    return os.urandom(10).hex()
 
 
 def stable_id(text: str | bytes, length: int = 16) -> str:
