@@ -15,11 +15,18 @@ from toolbridge.store.schema import packs
 OWNER_KEY = "made-up-owner-0123456789"
 UPSTREAM_KEY = "made-up-upstream-9876543210"
 HEADER_KEY = "made-up-header-5647382910"
+QUERY_KEY = "made-up-query-1029384756"
+PROXY_PASSWORD = "made-up-proxy-6574839201"
 
 
 def config_for(url, patterns=(), **settings):
-    headers = {"X-Api-Key": HEADER_KEY}
-    provider = Provider(base_url="http://127.0.0.1:1", key_env="KEY", headers=headers, secret_patterns=list(patterns))
+    provider = Provider(
+        base_url=f"http://127.0.0.1:1?api-key={QUERY_KEY}",
+        proxy=f"http://me:{PROXY_PASSWORD}@127.0.0.1:1",
+        key_env="KEY",
+        headers={"X-Api-Key": HEADER_KEY},
+        secret_patterns=list(patterns),
+    )
     secrets = Secrets(OWNER_KEY, {"KEY": UPSTREAM_KEY})
     return Config(database_url=url, providers={"gpu": provider}, secrets=secrets, **settings)
 

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from tests.store.making import (
     HEADER_KEY,
     OWNER_KEY,
+    PROXY_PASSWORD,
+    QUERY_KEY,
     UPSTREAM_KEY,
     a_call,
     assert_kept,
@@ -116,7 +118,9 @@ def test_a_chain_that_grows_too_long_starts_afresh(record, database, monkeypatch
     assert packed_bytes(database) > len(calls[-1].wire.client_request)
 
 
-@pytest.mark.parametrize("secret", [TOKEN, OWNER_KEY, UPSTREAM_KEY, HEADER_KEY, "TICKET-12345"])
+@pytest.mark.parametrize(
+    "secret", [TOKEN, OWNER_KEY, UPSTREAM_KEY, HEADER_KEY, QUERY_KEY, PROXY_PASSWORD, "TICKET-12345"]
+)
 @pytest.mark.parametrize("padding", [0, 5000])
 def test_secrets_are_stored_nowhere(record, database, secret, padding):
     body = json.dumps({"messages": [{"content": "x" * padding}, {"content": f"use\n{secret}"}]}).encode()

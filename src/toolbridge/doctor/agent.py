@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from toolbridge import sse
+from toolbridge.config.credentials import credentials_of
 from toolbridge.config.settings import Config, Model
 from toolbridge.config.tables import Toml
 from toolbridge.conversation.errors import ApiError
@@ -24,7 +25,7 @@ from toolbridge.protocols import responses
 from toolbridge.protocols.errors import error_from
 from toolbridge.quirks import Overrides, merge
 from toolbridge.store.records import OWNER, Call, ClientKey
-from toolbridge.upstream.targets import credentials_of, target_of
+from toolbridge.upstream.targets import target_of
 
 ROOM_TO_THINK = 2048  # output tokens
 FEW_TOKENS = 16  # for a request that is sent only to be counted

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
+from toolbridge.config.credentials import credentials_in
 from toolbridge.config.settings import Config, Model
 from toolbridge.conversation.errors import ApiError
 from toolbridge.firewall.redact import Redactor
@@ -17,7 +18,6 @@ from toolbridge.store.facade import Store
 from toolbridge.store.records import Call, ClientKey
 from toolbridge.translate.resent import ResentHistories
 from toolbridge.upstream.client import Client
-from toolbridge.upstream.targets import credentials_of
 
 
 class Gateway:
@@ -36,13 +36,13 @@ class Gateway:
         self._upstreams: dict[str, Upstream] = {}
         self._slots: dict[tuple[str, str], Slots] = {}
         self._recent_requests: dict[str, deque[float]] = {}
-        self._credentials = _credentials_in(config)
+        self._credentials = credentials_in(config)
         self._redactor: Redactor | None = None
 
     def configure(self, config: Config) -> None:
         """Take new settings. Calls under way keep the old ones, and an unchanged model keeps what it learnt."""
         self.config, self._redactor = config, None
-        self._credentials |= _credentials_in(config)  # a call under way may yet be told of its old key
+        self._credentials |= credentials_in(config)  # a call under way may yet be told of its old key
         self.store.configure(config)
         slots = {name: self._slots_of(model) for name, model in config.models.items()}  # which also resizes them
         for name, upstream in list(self._upstreams.items()):
@@ -95,11 +95,6 @@ class Gateway:
         slots = self._slots.setdefault((model.provider, "" if shares else model.name), Slots(model.max_concurrency))
         slots.resize(model.max_concurrency)
         return slots
-
-
-def _credentials_in(config: Config) -> set[str]:
-    providers, secrets = (*config.providers.values(), *config.models.values()), config.secrets
-    return {secrets.owner_key, *(value for provider in providers for value in credentials_of(provider, secrets))}
 
 
 def may_use(key: ClientKey, model: str) -> bool:

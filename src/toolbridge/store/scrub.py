@@ -1,18 +1,17 @@
 """Keeps credentials and recognised secrets out of what is recorded."""
 
-import re
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from toolbridge.config.credentials import credentials_in
 from toolbridge.config.settings import Config
 from toolbridge.firewall.redact import Redactor
 from toolbridge.jsontext import encode
 from toolbridge.store.delta import Ends, shared_ends
 from toolbridge.store.records import Call, Wire
 
-_CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 _OBJECT_START = b'{"'  # never inside a JSON string, where a quote is escaped, and so never inside a secret
 _LONGEST_RECORD = 16_000
 _LONGEST_TEXT = 4000
@@ -20,14 +19,9 @@ _LONGEST_TEXT = 4000
 
 class Scrubber:
     def __init__(self, config: Config) -> None:
-        secrets, patterns = {config.secrets.owner_key}, set[str]()
-        for settings in (*config.providers.values(), *config.models.values()):
-            secrets.update(config.secrets.keys_of(settings))
-            for name, value in settings.headers.items():
-                if _CREDENTIAL_HEADER.search(name):
-                    secrets.add(value.rpartition(" ")[2])  # without a scheme, such as Bearer
-            patterns.update(settings.secret_patterns)
-        self._redactor = Redactor(secrets, sorted(patterns))
+        providers = (*config.providers.values(), *config.models.values())
+        patterns = sorted({pattern for provider in providers for pattern in provider.secret_patterns})
+        self._redactor = Redactor(credentials_in(config), patterns)
         self._has_patterns = bool(patterns)
 
     def several(self, wires: list[Wire]) -> list[bytes]:

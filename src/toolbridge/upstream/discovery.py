@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from toolbridge.config.credentials import credentials_of
 from toolbridge.config.settings import Api, Model, Provider, Secrets
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Failure, PartStart
@@ -27,7 +28,7 @@ from toolbridge.quirks.refusals import Refusal, remedies
 from toolbridge.translate.request import prepare
 from toolbridge.upstream.client import THE_KEYS_FAULT, Client, error_of, read_body
 from toolbridge.upstream.endpoint import UNREACHABLE, Endpoint, base_of
-from toolbridge.upstream.targets import credentials_of, target_of
+from toolbridge.upstream.targets import target_of
 
 NO_PROTOCOL = "no_protocol"
 _LISTING_SECONDS = 20

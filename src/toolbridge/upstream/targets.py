@@ -1,17 +1,11 @@
 """From a model's settings to what translation needs to know of it."""
 
-import re
-
-from yarl import URL
-
-from toolbridge.config.settings import Model, Provider, Secrets
+from toolbridge.config.settings import Model
 from toolbridge.conversation.ids import stable_id
 from toolbridge.protocols.protocol import Protocol
 from toolbridge.quirks import Overrides, merge
 from toolbridge.translate.target import Target, quirks_for
 from toolbridge.upstream.endpoint import without_credentials
-
-_NAMES_A_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|passw|sig|code", re.IGNORECASE)
 
 
 def target_of(model: Model, protocol: Protocol, learnt: Overrides | None = None) -> Target:
@@ -25,11 +19,3 @@ def target_of(model: Model, protocol: Protocol, learnt: Overrides | None = None)
     quirks = quirks_for(protocol, model.preset, model.tool_call_parser, learnt=learnt, own=own)
     issuer = stable_id(f"{without_credentials(model.base_url)} {model.upstream_model}", 10)
     return Target(protocol, model.upstream_model, quirks, issuer)
-
-
-def credentials_of(provider: Provider, secrets: Secrets) -> list[str]:
-    """All that must never be shown, though an upstream may repeat it in an error."""
-    urls = [URL(url) for url in (provider.base_url, provider.proxy) if url]
-    named = [*provider.headers.items(), *(pair for url in urls for pair in url.query.items())]
-    values = [value.removeprefix("Bearer ") for name, value in named if _NAMES_A_CREDENTIAL.search(name)]
-    return [*secrets.keys_of(provider), *values, *(url.password for url in urls if url.password)]
