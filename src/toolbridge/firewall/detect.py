@@ -12,6 +12,7 @@ from toolbridge.firewall.rules import RULES, WORD_START, Rule
 MIN_LENGTH = 4  # of a known value: anything shorter occurs everywhere by chance
 
 _RULES_AT = {anchor: [rule for rule in RULES if anchor in rule.anchors] for rule in RULES for anchor in rule.anchors}
+_RULES_AT[b"PASSED"] = []  # test logs are full of this, and the longer word keeps the rule at PASS from running
 # The automaton's vectorised search takes at most 64 words and looks at as many bytes as the shortest has, up to four.
 # So two searches, with the short anchors apart, take a third of the time of one.
 _SEARCHES = [
