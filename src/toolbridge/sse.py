@@ -61,8 +61,11 @@ class Parser:
 
 
 def _data(block: bytes) -> bytes:
-    """Some servers report a failure in an `error` field, or as bare JSON. Either would otherwise be lost."""
+    name, _, data = block.partition(b"\ndata: ")
+    if name[:6] == b"event:" and 10 not in name and 10 not in data:  # the usual named event
+        return data
     block = block.removeprefix(b"\xef\xbb\xbf").lstrip(b"\n")
+    # Some servers report a failure in an `error` field, or as bare JSON. Either would otherwise be lost.
     if block[:1] == b"{":
         return block
     if block[:6] == b"error:":
