@@ -93,6 +93,15 @@ def test_a_preset_fills_in_but_keeps_a_vendors_key_to_that_vendor(loaded, table,
         (GPU + GLM + '[routes."a/*"]\nmodel = "glm"\nfallbacks = ["gml"]', 'routes."a/*".fallbacks', '"glm"'),
         ("[traces]\nmax_day = 1", "traces.max_day", '"max_days"'),
         ('database_url = "/var/db"', "database_url", "sqlite:///"),
+        ('database_url = "sqlite:///"', "database_url", "sqlite:///PATH"),
+        ('database_url = "sqlite:///~no-such-user/db"', "database_url", "home folder"),
+        (GPU + 'ca_file = "~no-such-user/ca.pem"', "providers.gpu.ca_file", "home folder"),
+        ('allowed_hosts = ["https://gpu.example"]', "allowed_hosts", "no https://"),
+        ('allowed_hosts = ["*.example"]', "allowed_hosts", "wildcard"),
+        (GPU + 'allowed_hosts = ["gpu.example"]', "providers.gpu.allowed_hosts", "top of the file"),
+        (GPU + "starts_in_reasoning = true", "providers.gpu.starts_in_reasoning", "quirks.starts_in_reasoning"),
+        (GPU + 'key_env = "$GPU_KEY"', "providers.gpu.key_env", "no $"),
+        ("[routes.codex/*]", "line 1", '[routes."codex/*"]'),
         ('host = ""', "host", "127.0.0.1"),
         ('host = "localhost:80"', "host", "no port"),
         ("host = localhost", "line 1", "quotes"),
@@ -109,6 +118,15 @@ def test_a_misplaced_key_is_not_repeated(loaded, line):
     with pytest.raises(ConfigError) as raised:
         loaded(GPU + line)
     assert "SECRET" not in str(raised.value)
+
+
+def test_the_database_does_not_depend_on_the_working_directory(loaded, paths):
+    assert loaded('database_url = "sqlite:///my.db"').database_url == f"sqlite:///{paths.config.parent}/my.db"
+    assert loaded('database_url = "sqlite:///~/my.db"').database_url == f"sqlite:///{Path.home()}/my.db"
+
+
+def test_the_forms_of_an_allowed_host(loaded):
+    assert len(loaded('allowed_hosts = ["*", "GPU.example", "gpu:8443", "[::1]:80", "::1"]').allowed_hosts) == 5
 
 
 def test_a_file_saved_on_windows_is_read(loaded):

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from toolbridge.config.env import read_secrets
@@ -11,9 +12,16 @@ from toolbridge.config.files import read_text
 from toolbridge.config.paths import Paths
 from toolbridge.config.providers import build_model, build_provider, check_settings
 from toolbridge.config.settings import Config, Model, Provider, Route, key_variables
-from toolbridge.config.tables import Key, Mistake, Toml, check_table
+from toolbridge.config.tables import Key, Mistake, Toml, check_table, path_from
 
 UPSTREAM_SECTIONS = ("providers", "models", "routes")
+_SQLITE = "sqlite:///"
+# What a Host header may hold, or * for any.
+_HOST_NAME = re.compile(r"\*|([\w.-]+|\[[\w:.%]+\])(:\d+)?|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*")
+_TOML_HINTS = {
+    "Invalid value": 'Text needs plain "quotes", with plain spaces around them.',
+    "Expected ']'": 'A name with * or / in it needs quotes, as in [routes."codex/*"].',
+}
 
 
 def load(paths: Paths) -> Config:
@@ -28,7 +36,7 @@ def read_toml(paths: Paths) -> Toml:
         for section in UPSTREAM_SECTIONS:
             _section(document, section)
     except tomllib.TOMLDecodeError as error:
-        hint = ' Text needs plain "quotes", with plain spaces around them.' if "Invalid value" in str(error) else ""
+        hint = next((f" {hint}" for start, hint in _TOML_HINTS.items() if str(error).startswith(start)), "")
         raise ConfigError(f"{paths.config}: this is not valid TOML: {error}.{hint}") from None
     except Mistake as mistake:
         raise ConfigError(f"{paths.config}: {mistake}") from None
@@ -49,12 +57,13 @@ def build(document: Toml, paths: Paths, *, source: str | None = None) -> Config:
 def _settings(document: Toml, paths: Paths) -> dict[str, Any]:
     general: Toml = document | {section: {} for section in UPSTREAM_SECTIONS}
     settings = {"database_url": f"sqlite:///{paths.database}"} | check_table(general, Config, (), without=("secrets",))
-    if not settings["database_url"].startswith(("sqlite:///", "postgresql://", "postgresql+", "postgres://")):
-        raise Mistake(("database_url",), "expected sqlite:///PATH or postgresql://USER@HOST/DATABASE.")
+    folder = paths.config.parent
+    settings["database_url"] = _database_url(settings["database_url"], folder)
     if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", settings.get("host", "localhost")):
         raise Mistake(("host",), 'expected an address with no port, such as "127.0.0.1", or "0.0.0.0" for all.')
+    if not all(map(_HOST_NAME.fullmatch, settings.get("allowed_hosts", ()))):
+        raise Mistake(("allowed_hosts",), 'expected whole names such as "gpu.example", with no https:// or wildcard.')
 
-    folder = paths.config.parent
     tables = {
         name: check_settings(table, Provider, ("providers", name), folder)
         for name, table in _section(document, "providers").items()
@@ -73,6 +82,15 @@ def _settings(document: Toml, paths: Paths) -> dict[str, Any]:
 
     routes = {glob: _route(table, models, ("routes", glob)) for glob, table in _section(document, "routes").items()}
     return settings | {"providers": providers, "models": models, "routes": routes}
+
+
+def _database_url(url: str, folder: Path) -> str:
+    """A relative path is taken from `folder`. Otherwise each working directory would have a database of its own."""
+    if url.startswith(_SQLITE) and (path := url.removeprefix(_SQLITE)):
+        return f"{_SQLITE}{path_from(folder, path, ('database_url',))}"
+    if not url.startswith(("postgresql://", "postgresql+", "postgres://")):
+        raise Mistake(("database_url",), "expected sqlite:///PATH or postgresql://USER@HOST/DATABASE.")
+    return url
 
 
 def _section(document: Toml, section: str) -> Toml:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from toolbridge.config.env import VARIABLE_NAME
 from toolbridge.config.errors import suggest
 from toolbridge.config.settings import Model, Provider
-from toolbridge.config.tables import Key, Mistake, Toml, check_table
+from toolbridge.config.tables import Key, Mistake, Toml, check_table, path_from
 from toolbridge.dialects.names import canonical
 from toolbridge.quirks import Quirks, merge
 from toolbridge.quirks.presets import PRESETS, preset_of_host
@@ -31,7 +31,7 @@ def check_settings(table: object, shape: type[Provider], key: Key, folder: Path)
         except (re.error, OverflowError) as error:
             raise Mistake((*key, "quirks", "tool_names"), f"this is not a regular expression: {error}.") from None
     if settings.get("ca_file"):
-        ca_file = folder / Path(settings["ca_file"]).expanduser()
+        ca_file = path_from(folder, settings["ca_file"], (*key, "ca_file"))
         if not ca_file.is_file():
             raise Mistake((*key, "ca_file"), f"there is no file {ca_file}.")
         settings["ca_file"] = str(ca_file)
@@ -95,8 +95,10 @@ def _preset(name: str) -> str:
 
 
 def _key_env(names: str | list[str]) -> str | list[str]:
-    if not all(map(VARIABLE_NAME.fullmatch, [names] if isinstance(names, str) else names)):
-        raise ValueError("expected the name of a variable that holds the key, such as RELAY_KEY, not the key itself.")
+    for name in [names] if isinstance(names, str) else names:
+        if not VARIABLE_NAME.fullmatch(name):
+            fault = "with no $" if name.startswith("$") else "not the key itself"
+            raise ValueError(f"expected the name of a variable that holds the key, such as RELAY_KEY, {fault}.")
     return names
 
 

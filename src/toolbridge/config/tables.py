@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from functools import cache
+from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 
@@ -11,6 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from toolbridge.config.errors import suggest
+from toolbridge.config.settings import Provider
+from toolbridge.quirks import Quirks
 
 Toml: TypeAlias = dict[str, Any]
 Key: TypeAlias = tuple[str, ...]
@@ -24,7 +27,6 @@ _TYPE_WORDS = {
     "object": "a table",
 }
 _KEYS_GO_ELSEWHERE = 'Put the key in the env file as NAME=value, and write key_env = "NAME" for its provider.'
-_ADVICE = {"key": _KEYS_GO_ELSEWHERE, "api_key": _KEYS_GO_ELSEWHERE, "token": _KEYS_GO_ELSEWHERE}
 
 
 class Mistake(Exception):
@@ -32,6 +34,7 @@ class Mistake(Exception):
 
     def __init__(self, key: Key, problem: str) -> None:
         super().__init__(f"{dotted(key)}: {problem}")
+        self.key, self.problem = key, problem
 
 
 def dotted(key: Key) -> str:
@@ -46,9 +49,27 @@ def check_table(table: object, shape: type[Struct], key: Key, *, without: Collec
     checked = {}
     for name, value in table.items():
         if name not in types:
-            raise Mistake((*key, name), f"there is no such setting here. {_ADVICE.get(name) or suggest(name, types)}")
+            raise Mistake((*key, name), f"there is no such setting here. {_advice(name, shape, types)}")
         checked[name] = _convert(value, types[name], (*key, name))
     return checked
+
+
+def path_from(folder: Path, text: str, key: Key) -> Path:
+    try:
+        return folder / Path(text).expanduser()
+    except (RuntimeError, ValueError):
+        raise Mistake(key, "it names a home folder that is not known. Write ~/PATH for your own.") from None
+
+
+def _advice(name: str, shape: type[Struct], known: Collection[str]) -> str:
+    if name in ("key", "api_key", "token"):
+        return _KEYS_GO_ELSEWHERE
+    # A line that is added at the end of the file falls into the last table.
+    if name in ("host", "port", "allowed_hosts", "database_url"):
+        return "If it is meant for the gateway itself, it goes at the top of the file, before any table."
+    if issubclass(shape, Provider) and name in Quirks.__struct_fields__:
+        return f"It is a quirk: write quirks.{name}."
+    return suggest(name, known)
 
 
 @cache
