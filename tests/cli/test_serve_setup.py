@@ -49,7 +49,8 @@ def test_a_one_off_needs_a_model_when_the_server_lists_none(toolbridge, upstream
     [
         ([], "toolbridge serve --base-url URL"),
         (["--config", "typo.toml"], "typo.toml: there is no such file"),
-        (["--base-url", "gpu:8000"], "http://"),
+        (["--base-url", "gpu:8000"], "Error: --base-url: expected a URL"),
+        (["--base-url", "http://127.0.0.1:1", "--key-env", "sk-1"], "Error: --key-env: expected the name"),
         (["--base-url", "http://127.0.0.1:1", "--key-env", "UNSET_KEY"], "set UNSET_KEY"),
         (["--key-env", "K"], "--base-url"),
         (["--model", "glm"], "--base-url"),
@@ -60,16 +61,18 @@ def test_what_is_missing_is_named(toolbridge, options, advice):
     assert run.returncode and advice in run.stderr
 
 
-def test_a_first_run_in_a_terminal_asks_and_saves(toolbridge, upstream):
+def test_a_first_run_in_a_terminal_asks_until_it_can_save(toolbridge, upstream):
     upstream.models = ["chat"]
     upstream.will(Reply(Text("hello")))
     keyboard, terminal = pty.openpty()
     port = free_port()
     toolbridge.start("serve", "--port", port, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
     os.close(terminal)
-    screen = ""
-    for prompt, answer in (("/v1: ", upstream.url), ("for none): ", KEY), (f":{port}", "")):
-        while prompt not in screen:
+    screen, url, key = "", "8000/v1: ", "for none): "
+    mistakes = [(url, "gpu:8000"), (url, upstream.url), (key, "wrong")]
+    for prompt, answer in (*mistakes, (url, upstream.url), (key, KEY), (f":{port}", "")):
+        seen = len(screen)
+        while prompt not in screen[seen:]:
             screen += os.read(keyboard, 4096).decode()
         os.write(keyboard, f"{answer}\n".encode())
     os.close(keyboard)

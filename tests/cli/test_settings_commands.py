@@ -89,3 +89,27 @@ def test_a_wrong_key_saves_nothing(toolbridge, upstream):
     added = toolbridge("provider", "add", "x", "--base-url", upstream.url, "--key-stdin", input="WRONG", check=False)
     assert added.returncode == 1 and "WRONG" not in added.stderr + (toolbridge.home / "env").read_text()
     assert listed(toolbridge, "provider") == []
+
+
+def test_a_provider_with_a_vision_model_can_be_changed(toolbridge):
+    toolbridge.home.mkdir()
+    (toolbridge.home / "config.toml").write_text(
+        f'[providers.gpu]\nbase_url = "{NOWHERE}"\nvision_model = "eyes"\n[models.eyes]\nprovider = "gpu"\n'
+    )
+    toolbridge("provider", "add", "gpu", "--key-stdin", input=KEY)
+    assert listed(toolbridge, "provider")[0]["has_key"]
+
+
+def test_a_model_that_keeps_its_own_protocol_is_pointed_out(toolbridge):
+    add_offline(toolbridge, "gpu")
+    toolbridge("model", "add", "glm", "--provider", "gpu", "--api", "openai-chat")
+    changed = toolbridge("provider", "add", "gpu", "--api", "openai-responses", "--tool-call-parser", "glm47")
+    [warning] = [line for line in changed.stderr.splitlines() if line.startswith("Warning")]
+    toolbridge(*warning.partition("To change it: toolbridge")[2].split())
+    assert listed(toolbridge, "model")[0]["api"] == "openai-responses"
+
+
+def test_a_provider_without_a_url_is_told_which_need_none(toolbridge):
+    for arguments in (["deepsek"], ["gpu", "--preset", "vllm"]):
+        refused = toolbridge("provider", "add", *arguments, check=False).stderr
+        assert "--base-url" in refused and "deepseek" in refused

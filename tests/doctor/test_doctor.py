@@ -328,3 +328,18 @@ def test_a_one_off_upstream_is_saved_beside_a_model_of_the_same_name(doctor, too
     _, taken, added = doctor.saved()["models"].values()
     assert taken == {"provider": "p"}
     assert added.items() >= {"upstream_model": "chat", "api": "openai-chat", "context_window": 131072}.items()
+
+
+@pytest.mark.parametrize(
+    ("status", "check", "result", "code"),
+    [(401, "key", "failed", 1), (500, "server", "failed", 1), (429, "server", "unclear", 3)],
+)
+def test_a_one_off_that_lists_no_models_is_not_blamed_on_the_config(doctor, upstream, status, check, result, code):
+    upstream.paths["/v1/models"] = refusal(status, "not now")
+    found = doctor("--base-url", f"{upstream.url}/v1", "--key-env", "UPSTREAM_KEY")
+    assert found[check].startswith(f"{result}: not now") and found.code == code
+    assert not found["config"].startswith("failed")
+
+
+def test_a_one_offs_missing_key(doctor, upstream):
+    assert re.match("failed: .*set UNSET_KEY", doctor("--base-url", upstream.url, "--key-env", "UNSET_KEY")["key"])

@@ -1,6 +1,7 @@
 """`toolbridge doctor`."""
 
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,7 +22,7 @@ from toolbridge.config.errors import ConfigError, suggest
 if TYPE_CHECKING:
     from toolbridge.cli.setup import Setup
     from toolbridge.config.settings import Config, Model
-    from toolbridge.doctor.report import Report
+    from toolbridge.doctor.report import Report, Result
 
 app = typer.Typer()
 
@@ -31,7 +32,7 @@ _EXIT_CODES = {"works": 0, "fails": 1, "unknown": 3}  # 2 is a mistake on the co
 @app.command()
 def doctor(
     name: Annotated[
-        str | None, typer.Argument(metavar="[MODEL]", help="By default the only model, or the one that routes lead to.")
+        str | None, typer.Argument(metavar="MODEL", help="By default the only model, or the one that routes lead to.")
     ] = None,
     save: Annotated[bool, typer.Option("--save", help="Write what was found into the config.")] = False,
     as_json: JsonOption = False,
@@ -88,19 +89,24 @@ def doctor(
 def _check_settings(report: "Report", config_file: Path | None, one_off: OneOff) -> "tuple[Setup, Model] | None":
     """The settings and the model to test, unless they are not fit to be used."""
     from toolbridge.cli.setup import prepare
-    from toolbridge.cli.upstreams import how_to_set_key, lacks_key
+    from toolbridge.cli.upstreams import MissingKey, Unanswered, how_to_set_key, lacks_key
+    from toolbridge.doctor.errors import PASSING
     from toolbridge.upstream.endpoint import without_credentials
 
     try:
         setup = prepare(config_file, one_off)
         model = _choose(setup.config, one_off.model)
+    except Unanswered as error:
+        result: Result = "unclear" if error.cause.kind in PASSING else "failed"
+        report.add("key" if error.is_about_key else "server", result, str(error.cause), error.advice)
+        return None
     except ConfigError as error:
         detail, _, advice = str(error).partition("\n")
-        report.add("config", "failed", detail, advice)
+        report.add("key" if isinstance(error, MissingKey) else "config", "failed", detail, advice)
         return None
     config, source = setup.config, "the command line" if setup.one_off else setup.paths.config
     if model is None:
-        advice = f"Name the one to test: toolbridge doctor MODEL. The models are: {', '.join(config.models)}."
+        advice = f"Name the one to test with --model. The models are: {', '.join(config.models)}."
         report.add("config", "ok", f"{len(config.models)} models, from {source}", advice)
         return None
     report.model = model.name
@@ -155,7 +161,7 @@ def _print(report: "Report", was_asked_to_save: bool) -> None:
     findings = report.findings.values()
     print_table(["check", "result", "detail"], [[found.check, found.result, found.detail] for found in findings])
     if advice := [f for f in findings if f.advice and not (report.saved and f.mended_by_saving)]:
-        say("\nWhat to do:\n" + "\n".join(f"  {finding.check}: {finding.advice}" for finding in advice))
+        say("\nWhat to do:\n" + indent("\n".join(f"{finding.check}: {finding.advice}" for finding in advice), "  "))
     if report.settings and (report.saved or not was_asked_to_save):
         quirks = {f"quirks.{name}": value for name, value in report.settings.get("quirks", {}).items()}
         settings = {name: value for name, value in report.settings.items() if name != "quirks"} | quirks

@@ -1,7 +1,9 @@
 """`toolbridge provider`: the upstream servers."""
 
 import sys
-from typing import Annotated
+from collections.abc import Collection
+from shlex import join
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +19,9 @@ from toolbridge.cli.options import (
 from toolbridge.cli.output import print_rows, remark
 from toolbridge.cli.stored import saved_config, saved_paths
 from toolbridge.config.choices import Auth
+
+if TYPE_CHECKING:
+    from toolbridge.config.settings import Config
 
 app = typer.Typer(name="provider", help="Add, list and remove upstream servers.", no_args_is_help=True)
 
@@ -51,17 +56,20 @@ def add(
     needs no URL: `toolbridge provider add deepseek`.
     """
     from toolbridge.cli.register import add_provider
-    from toolbridge.config.load import read_toml
+    from toolbridge.config.load import load, read_toml
     from toolbridge.config.paths import Paths
     from toolbridge.quirks.presets import PRESETS
 
     paths = Paths.find(config_file)
     if key_env and key_stdin:
         raise typer.BadParameter("give either this or --key-env.", param_hint="--key-stdin")
-    if base_url is None and preset is None and name not in read_toml(paths).get("providers", {}):
-        if name not in PRESETS or not PRESETS[name].base_url:
-            raise typer.BadParameter("a new provider needs one.", param_hint="--base-url")
-        preset = name
+    if base_url is None and name not in read_toml(paths).get("providers", {}):
+        vendors = [vendor for vendor, known in PRESETS.items() if known.base_url]
+        if preset is None and name in vendors:
+            preset = name
+        if preset is None or (preset in PRESETS and preset not in vendors):
+            problem = f"a new provider needs one, unless it is one of: {', '.join(vendors)}."
+            raise typer.BadParameter(problem, param_hint="--base-url")
     settings = given(
         base_url=base_url,
         api=api,
@@ -73,6 +81,7 @@ def add(
         mask_secrets=mask_secrets,
     )
     add_provider(paths, name, settings, _read_key() if key_stdin else None)
+    _warn_of_overrides(load(paths), name, settings)
 
 
 @app.command("list")
@@ -114,6 +123,16 @@ def remove(name: Name, config_file: ConfigOption = None) -> None:
     if is_own_variable(variable) and variable not in paths.config.read_text(encoding="utf-8"):
         save_variables(paths.env, {variable: ""})
     remark(f'Removed the provider "{name}"' + (f" and its models: {', '.join(models)}." if models else "."))
+
+
+def _warn_of_overrides(config: "Config", name: str, settings: Collection[str]) -> None:
+    """Probing and `doctor --save` write into a model's table, where the user would not think to look."""
+    for setting, option in (("api", "--api"), ("tool_call_parser", "--tool-call-parser")):
+        value = getattr(config.providers[name], setting)
+        for model in config.models.values():
+            if setting in settings and model.provider == name and (own := getattr(model, setting)) != value:
+                command = join(["toolbridge", "model", "add", model.name, "--provider", name, option, value])
+                remark(f'Warning: the model "{model.name}" keeps its own {setting}, {own}. To change it: {command}')
 
 
 def _split_header(header: str) -> tuple[str, str]:

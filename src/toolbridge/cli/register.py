@@ -7,7 +7,15 @@ from shlex import quote
 from urllib.parse import urlsplit
 
 from toolbridge.cli.output import remark
-from toolbridge.cli.upstreams import advice, check_provider, how_to_set_key, lacks_key, require_key, survey
+from toolbridge.cli.upstreams import (
+    Unanswered,
+    check_options,
+    check_provider,
+    how_to_set_key,
+    lacks_key,
+    require_key,
+    survey,
+)
 from toolbridge.config.edit import editing, put
 from toolbridge.config.env import check_key, read_saved, save_variables
 from toolbridge.config.errors import ConfigError
@@ -25,6 +33,7 @@ _MODELS_TO_PROBE = 3
 
 def add_provider(paths: Paths, name: str, settings: Toml, key: str | None = None) -> None:
     """Adds a provider or changes one. A new address that comes without an `api` is probed, and its models are added."""
+    check_options(settings, paths)
     saved = read_toml(paths).get("providers", {}).get(name, {})
     if key is not None:
         check_key(key, "What was entered")
@@ -42,7 +51,7 @@ def add_provider(paths: Paths, name: str, settings: Toml, key: str | None = None
         try:
             found, models = asyncio.run(_discover(name, saved | settings, provider, secrets))
         except ApiError as error:
-            raise ConfigError(f"{error}\n{advice(error, provider, 'name its protocol with --api')}") from None
+            raise Unanswered(error, provider, "name its protocol with --api") from None
         settings = settings | found
     elif "base_url" in settings and not urlsplit(provider.base_url).path:
         settings = settings | {"base_url": _with_version(provider, secrets)}

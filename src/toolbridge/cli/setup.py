@@ -12,11 +12,12 @@ from toolbridge.cli.options import OneOff
 from toolbridge.cli.output import remark
 from toolbridge.cli.register import add_provider
 from toolbridge.cli.stored import saved_paths
-from toolbridge.cli.upstreams import one_off_sections, provider_name
+from toolbridge.cli.upstreams import Unanswered, one_off_sections, provider_name
 from toolbridge.config.edit import editing, put
 from toolbridge.config.errors import ConfigError
 from toolbridge.config.load import build, load, read_toml
 from toolbridge.config.paths import Paths
+from toolbridge.config.providers import check_url
 from toolbridge.config.settings import Config
 from toolbridge.config.tables import Toml
 
@@ -51,16 +52,32 @@ def _first_run(paths: Paths) -> None:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         command = " ".join(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
         raise ConfigError(
-            f"No upstream is set up in {paths.config}. Name one for this run, or save one:\n"
+            f"No upstream is set up in {paths.config}.\nName one for this run, or save one:\n"
             f"  toolbridge {command} --base-url URL [--key-env VAR]\n"
             "  toolbridge provider add NAME --base-url URL [--key-env VAR]"
         )
     remark(f"No upstream is set up yet. Your answers are saved in {paths.config.parent}.")
-    base_url = typer.prompt("The server's URL, such as http://127.0.0.1:8000/v1", err=True)
-    key = typer.prompt("Its key (Enter for none)", default="", show_default=False, hide_input=True, err=True)
-    name = provider_name(base_url)
-    add_provider(paths, name, {"base_url": base_url}, key.strip() or None)
+    name = _ask_for_provider(paths)
     if not load(paths).models:
         model = typer.prompt("The model's name", err=True)
         with editing(paths) as document:
             put(document, "models", model.strip(), {"provider": name})
+
+
+def _ask_for_provider(paths: Paths) -> str:
+    """Asks until a server has answered, saves it, and gives its name."""
+    while True:
+        answer = typer.prompt("The server's URL, such as http://127.0.0.1:8000/v1", err=True)
+        try:
+            base_url = check_url(answer)
+        except ValueError:
+            remark("That is not a URL that begins with http:// or https://.")
+            continue
+        key = typer.prompt("Its key (Enter for none)", default="", show_default=False, hide_input=True, err=True)
+        name = provider_name(base_url)
+        try:
+            add_provider(paths, name, {"base_url": base_url}, key.strip() or None)
+        except Unanswered as error:
+            remark(f"{error.cause}\nNothing was saved. Try again, or stop with Ctrl-C.")
+        else:
+            return name

@@ -9,12 +9,30 @@ from toolbridge.cli.output import remark
 from toolbridge.config.errors import ConfigError, suggest
 from toolbridge.config.load import build
 from toolbridge.config.paths import Paths
+from toolbridge.config.providers import check_settings
 from toolbridge.config.routing import without_suffix
 from toolbridge.config.settings import LARGEST, Config, Provider, Secrets, key_variables
-from toolbridge.config.tables import Toml
+from toolbridge.config.tables import Mistake, Toml
 from toolbridge.conversation.errors import ApiError
 
-COMMAND_LINE = "On the command line"
+
+class MissingKey(ConfigError):
+    pass
+
+
+class Unanswered(ConfigError):
+    """A server did not say what it serves. The message is the cause, then a line of advice."""
+
+    def __init__(self, cause: ApiError, provider: Provider, way_round: str) -> None:
+        self.cause = cause
+        self.is_about_key = cause.kind in ("authentication", "permission")
+        if not self.is_about_key:
+            self.advice = f"Check the URL, and that the server is running. To go on without its answer, {way_round}."
+        elif provider.key_env:
+            self.advice = "Check the key, and that it is meant for this server."
+        else:
+            self.advice = "Put the server's key in a variable, and name that with --key-env."
+        super().__init__(f"{cause}\n{self.advice}")
 
 
 def provider_name(base_url: str) -> str:
@@ -26,14 +44,25 @@ def provider_name(base_url: str) -> str:
     return re.sub(r"\W+", "-", address).strip("-") or "upstream"
 
 
+def check_options(options: Toml, paths: Paths) -> None:
+    """Checks a provider's settings that came from the command line, and blames a mistake on its option."""
+    try:
+        check_settings(options, Provider, (), paths.config.parent)
+    except Mistake as mistake:
+        option = "header" if mistake.key[0] == "headers" else mistake.key[0].replace("_", "-")
+        raise ConfigError(f"--{option}: {mistake.problem}") from None
+
+
 def check_provider(name: str, table: Toml, paths: Paths) -> tuple[Provider, Secrets]:
-    config = build({"providers": {name: table}}, paths, source=COMMAND_LINE)
+    # It is built alone, so there is no model that it could refer to.
+    table = {setting: value for setting, value in table.items() if setting != "vision_model"}
+    config = build({"providers": {name: table}}, paths)
     return config.providers[name], config.secrets
 
 
 def require_key(provider: Provider, secrets: Secrets, paths: Paths) -> None:
     if lacks_key(provider, secrets):
-        raise ConfigError(f"The upstream's key is missing: {how_to_set_key(provider, paths)}")
+        raise MissingKey(f"The upstream's key is missing: {how_to_set_key(provider, paths)}")
 
 
 def warn_of_missing_keys(config: Config, paths: Paths) -> None:
@@ -80,6 +109,7 @@ def one_off_sections(one_off: OneOff, paths: Paths) -> Toml:
     """The `providers`, `models` and `routes` that stand in for the saved ones."""
     name = provider_name(one_off.base_url or "")
     table = given(base_url=one_off.base_url, key_env=one_off.key_env, api=one_off.api)
+    check_options(table, paths)
     provider, secrets = check_provider(name, table, paths)
     require_key(provider, secrets, paths)
     models: Toml = {}
@@ -87,7 +117,7 @@ def one_off_sections(one_off: OneOff, paths: Paths) -> Toml:
         table["base_url"], models = asyncio.run(survey(name, provider, secrets))
     except ApiError as error:
         if not one_off.model:
-            raise ConfigError(f"{error}\n{advice(error, provider, 'name its model with --model')}") from None
+            raise Unanswered(error, provider, "name its model with --model") from None
         remark(f"Warning: the server's models could not be listed. {error}")
     asked = one_off.model and (one_off.model if one_off.model in models else without_suffix(one_off.model))
     if asked and models and asked not in models:
@@ -99,9 +129,3 @@ def one_off_sections(one_off: OneOff, paths: Paths) -> Toml:
     for model in [asked] if asked else models:
         models[model] |= given(context_window=one_off.context_window)
     return {"providers": {name: table}, "models": models, "routes": {}}
-
-
-def advice(error: ApiError, provider: Provider, way_round: str) -> str:
-    if error.kind in ("authentication", "permission") and not provider.key_env:
-        return "Put the server's key in a variable, and name that with --key-env."
-    return f"Check the URL and the key. To go on without an answer from the server, {way_round}."

@@ -75,7 +75,7 @@ def _with_preset(settings: Toml) -> Toml:
     return {setting: value for setting, value in defaults.items() if value} | settings
 
 
-def _url(text: str) -> str:
+def check_url(text: str) -> str:
     text = text.strip()
     try:
         url = urlsplit(text)
@@ -123,8 +123,8 @@ def _patterns(patterns: list[str]) -> list[str]:
 
 
 _CHECKS: Toml = {
-    "base_url": _url,
-    "proxy": lambda text: text and _url(text),
+    "base_url": check_url,
+    "proxy": lambda text: text and check_url(text),
     "preset": _preset,
     "key_env": _key_env,
     "headers": _headers,
