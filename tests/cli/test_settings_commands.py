@@ -113,3 +113,10 @@ def test_a_provider_without_a_url_is_told_which_need_none(toolbridge):
     for arguments in (["deepsek"], ["gpu", "--preset", "vllm"]):
         refused = toolbridge("provider", "add", *arguments, check=False).stderr
         assert "--base-url" in refused and "deepseek" in refused
+
+
+def test_a_route_that_may_never_match_is_saved_with_a_warning(toolbridge):
+    add_offline(toolbridge, "gpu")
+    toolbridge("model", "add", "glm", "--provider", "gpu")
+    assert "write 'codex/*'" in toolbridge("route", "set", "codex", "--model", "glm").stderr
+    assert len(listed(toolbridge, "route")) == 1

@@ -1,7 +1,7 @@
 import pytest
 
 from toolbridge.config.load import build
-from toolbridge.config.routing import resolve
+from toolbridge.config.routing import doubt_about, resolve
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.request import Thinking
 
@@ -74,3 +74,16 @@ def test_an_unknown_name_lists_the_models(routed, name):
 def test_an_endless_name_is_refused(routed):
     with pytest.raises(ApiError, match="at most 512"):
         resolve(routed({"*/*": "a"}), "x" * 513, "codex")
+
+
+@pytest.mark.parametrize(
+    ("glob", "doubt"),
+    [("codx/*", "not one of codex"), ("org/GLM", "'*/org/GLM'"), ("codex:subagnt/*", "subagent, auxiliary")],
+)
+def test_a_route_that_may_never_match(glob, doubt):
+    assert doubt in doubt_about(glob)
+
+
+@pytest.mark.parametrize("glob", ["*", "main", "llama3:8b", "*/org/GLM", "claude/*haiku*", "*:auxiliary/*", "owner/*"])
+def test_a_sound_route_raises_no_doubt(glob):
+    assert doubt_about(glob) is None

@@ -28,6 +28,7 @@ def set_route(
     """Send the requests that match GLOB to a model."""
     from toolbridge.config.edit import editing, put
     from toolbridge.config.paths import Paths
+    from toolbridge.config.routing import doubt_about
 
     paths = Paths.find(config_file)
     with editing(paths) as document:
@@ -35,6 +36,8 @@ def set_route(
         if not fallback:
             document["routes"][glob].pop("fallbacks", None)
     remark(f'Saved the route "{glob}" in {paths.config}.')
+    if doubt := doubt_about(glob):
+        remark(f"Warning: {doubt}")
 
 
 @app.command("list")

@@ -6,11 +6,13 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from toolbridge.config.choices import AGENT_TITLES
 from toolbridge.config.settings import Config, Model
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.request import EFFORTS, Thinking
 
 MAX_NAME_LENGTH = 512
+_ROLES = ("subagent", "auxiliary")
 _SUFFIX = re.compile(rf"(.+?) ?\(({'|'.join(EFFORTS)}|auto|-1|[0-9]{{1,9}})\)", re.IGNORECASE | re.ASCII)
 
 
@@ -38,6 +40,21 @@ def resolve(config: Config, name: str, agent: str, role: str = "") -> Resolution
 def without_suffix(name: str) -> str:
     suffix = _SUFFIX.fullmatch(name)
     return suffix[1] if suffix else name
+
+
+def doubt_about(glob: str) -> str | None:
+    """Why a route may never match. It is not a mistake for sure, since any key's name can stand for an agent."""
+    if glob in AGENT_TITLES:
+        return f"it matches only requests for a model named {glob}. For all of that agent's, write '{glob}/*'."
+    agent, colon, role = _halves(glob)[0].partition(":")
+    if colon and not any(_fits(known, role) for known in _ROLES):
+        return f'no request has the role "{role}". The roles are: {", ".join(_ROLES)}.'
+    if not any(_fits(known, agent) for known in (*AGENT_TITLES, "owner")):
+        return (
+            f'"{agent}" is not one of {", ".join(AGENT_TITLES)}, so it matches only other clients with a key of that '
+            f"name. If the slash is part of a model's name, write '*/{glob}'."
+        )
+    return None
 
 
 def _split_suffix(config: Config, name: str, agent: str, role: str) -> tuple[str, Thinking | None]:
