@@ -73,7 +73,7 @@ def test_a_teams_gateway(launch, default_gateway):
         (["--model", "chat", "--", "--settings", "{oops"], {}, "--settings takes a JSON object"),
         (["--print", "hello"], {}, "own flags go after `--`"),
         (["--gateway", "GATEWAY"], {}, "Put the gateway's key in TOOLBRIDGE_KEY"),
-        (["--gateway", "GATEWAY"], {"TOOLBRIDGE_KEY": "wrong"}, "not one of the gateway's"),
+        (["--gateway", "GATEWAY"], {"TOOLBRIDGE_KEY": "wrong"}, "refused the key. Its owner makes one"),
         (["--gateway", "GATEWAY", "--base-url", "GATEWAY"], {}, "cannot go with --base-url"),
         (["--gateway", "127.0.0.1:1"], {}, "--gateway takes a URL"),
         (["--gateway", "http://127.0.0.1:99999"], {"TOOLBRIDGE_KEY": "key"}, "--gateway takes a URL"),
@@ -84,3 +84,9 @@ def test_a_mistake_gets_advice(toolbridge, default_gateway, arguments, env, advi
     done = toolbridge("claude", *arguments, env=env, check=False)
     assert done.returncode == 1 and advice in done.stderr
     assert not done.stdout
+
+
+@pytest.mark.parametrize("option", ["-p", "--resume"])
+def test_an_option_of_the_agents_is_shown_its_place(toolbridge, option):
+    done = toolbridge("claude", "--model=chat", option, "hello", check=False)
+    assert done.returncode == 2 and f"toolbridge claude -- {option}" in done.stderr

@@ -1,11 +1,14 @@
 """`toolbridge codex`, and the same command for each other agent."""
 
 import os
+import re
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from toolbridge.cli.options import (
     ApiOption,
@@ -32,6 +35,18 @@ _HELP = """Start {} on any model.
 It gets a gateway of its own, which ends when it does. Its settings, history and MCP servers stay as they are.
 What follows `--` is passed to it."""
 _GATEWAY_HELP = "Use a gateway that is already running. Its key is in TOOLBRIDGE_KEY, or where --key-env says."
+
+
+class _Launcher(TyperCommand):
+    """An option that is not ours is most likely the agent's, so the error says where those go."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        known = [name for parameter in self.get_params(ctx) for name in parameter.opts if name.startswith("-")]
+        for word in takewhile(lambda word: word != "--", args):
+            option = word.partition("=")[0]
+            if re.match(r"--?[A-Za-z]", option) and option not in known and not ctx.resilient_parsing:
+                ctx.fail(f"No such option: {option}. The agent's own go after `--`: {ctx.command_path} -- {option}")
+        return super().parse_args(ctx, args)
 
 
 def _command_for(name: str) -> Callable[..., None]:
@@ -65,7 +80,7 @@ def _command_for(name: str) -> Callable[..., None]:
 
 
 for _name, _title in AGENT_TITLES.items():
-    app.command(_name, help=_HELP.format(_title))(_command_for(_name))
+    app.command(_name, cls=_Launcher, help=_HELP.format(_title))(_command_for(_name))
 
 
 def _on_own_gateway(

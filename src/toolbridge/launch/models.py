@@ -71,7 +71,14 @@ def menu_of(config: Config, agent: str, name: str) -> Menu:
 async def remote_menu(url: str, key: str, proxies: dict[str, str], asked: str | None) -> Menu:
     """From the list of a gateway that is already running. A name that it does not list may be one that it routes."""
     gateway = Provider(base_url=f"{url}/v1", api="openai-chat", key_env=KEY_VARIABLE)
-    served = await list_models(gateway, Secrets("", proxies | {KEY_VARIABLE: key}))
+    try:
+        served = await list_models(gateway, Secrets("", proxies | {KEY_VARIABLE: key}))
+    except ApiError as error:
+        if error.kind != "authentication":
+            raise
+        # Its own message speaks of an upstream and of `key show`, which would print this machine's key.
+        advice = "Its owner makes one with: toolbridge key add NAME"
+        raise ConfigError(f"The gateway at {url} refused the key. {advice}") from None
     offers = {model.id: Offer(model.id, model.context_window, model.max_output_tokens) for model in served}
     name = asked or _only(offers, ".")
     listed = offers.pop(name, None) or offers.get(without_suffix(name)) or Offer(name)
