@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from tests.server.asking import HELLO, ask, bearer, events, metric, until
 from tests.support import daemons
+from tests.support.asking import HELLO, ask, bearer, events, metric, until
 from tests.support.command import free_port
 from tests.support.endpoint import Endpoint, plain
 from tests.support.upstream import Call, Gate, Reply, Thought, paused_before

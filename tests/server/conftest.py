@@ -1,9 +1,7 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.server.asking")
-
-from tests.server.asking import HELLO  # noqa: E402
-from toolbridge.gateway import exchange, outlet  # noqa: E402
+from tests.support.asking import HELLO
+from toolbridge.gateway import exchange, outlet
 
 
 @pytest.fixture(autouse=True)

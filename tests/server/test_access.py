@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.server.asking import add_key, ask, bearer, connect, metric, provider, recorded, refusal, route, until
+from tests.support.asking import add_key, ask, bearer, connect, metric, provider, recorded, refusal, route, until
 from tests.support.endpoint import Endpoint, plain
 from tests.support.upstream import APIS, KEY
 from toolbridge.store.database import Database

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.server.asking import HELLO, ask, failing, in_background, provider, refusal, route, send_raw, until_in_flight
+from tests.support.asking import HELLO, ask, failing, in_background, provider, refusal, route, send_raw, until_in_flight
 from tests.support.endpoint import plain
 from tests.support.upstream import APIS, KEY, After, Gate, Verbatim
 from toolbridge.config.settings import Provider, Secrets

@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.server.asking import HELLO, ask, events, failing, metric, provider, recorded, refusal, route
+from tests.support.asking import HELLO, ask, events, failing, metric, provider, recorded, refusal, route
 from tests.support.command import free_port
 from tests.support.endpoint import plain
 from tests.support.upstream import APIS, After, Call, Edited, Failure, Gate, Reply, Reset, Text, Verbatim, paused_before

@@ -7,7 +7,7 @@ import zlib
 import psutil
 import pytest
 
-from tests.server.asking import ask, connect, events, provider, refusal, send_raw, until
+from tests.support.asking import ask, connect, events, provider, refusal, send_raw, until
 from tests.support.endpoint import plain
 from tests.support.upstream import APIS, Edited, Reply, Text, Verbatim, chat_chunk
 from toolbridge.dialects import scanner

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from tests.server.asking import (
+from tests.support.asking import (
     HELLO,
     ask,
     bearer,

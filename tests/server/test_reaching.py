@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from tests.server.asking import ask, events, provider, refusal
+from tests.support.asking import ask, events, provider, refusal
 from tests.support.background import Background
 from tests.support.gateway import OWNER_KEY
 from tests.support.upstream import KEY

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from tests.server.asking import HELLO, ask, failing, in_background, provider, recorded, route, until_in_flight
+from tests.support.asking import HELLO, ask, failing, in_background, provider, recorded, route, until_in_flight
 from tests.support.upstream import APIS, After, Call, Gate, Reply, Text
 
 CODEX, CLAUDE = {"originator": "codex_exec"}, {"user-agent": "claude-cli/2.1.0 (external, cli)"}

@@ -5,7 +5,8 @@ import socket
 
 import pytest
 
-from tests.server.asking import (
+from tests.support.agents import API_ERRORS, StreamFailed
+from tests.support.asking import (
     HELLO,
     add_key,
     ask,
@@ -21,7 +22,6 @@ from tests.server.asking import (
     until,
     until_in_flight,
 )
-from tests.support.agents import API_ERRORS, StreamFailed
 from tests.support.endpoint import plain
 from tests.support.upstream import APIS, After, Call, Edited, Gate, Reply, Text, paused_before
 

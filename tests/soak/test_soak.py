@@ -11,8 +11,8 @@ import aiohttp
 import psutil
 import pytest
 
-from tests.server.asking import metric
 from tests.soak import load
+from tests.support.asking import metric
 from tests.support.gateway import furnish
 from toolbridge.demo.model import ScriptedModel
 from toolbridge.server.process import allow_many_sockets
