@@ -90,3 +90,7 @@ def test_a_mistake_gets_advice(toolbridge, default_gateway, arguments, env, advi
 def test_an_option_of_the_agents_is_shown_its_place(toolbridge, option):
     done = toolbridge("claude", "--model=chat", option, "hello", check=False)
     assert done.returncode == 2 and f"toolbridge claude -- {option}" in done.stderr
+
+
+def test_a_typo_in_an_option_of_ours(toolbridge):
+    assert "Did you mean --model?" in toolbridge("claude", "--modle", "chat", check=False).stderr

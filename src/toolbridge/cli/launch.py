@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -45,7 +46,8 @@ class _Launcher(TyperCommand):
         for word in takewhile(lambda word: word != "--", args):
             option = word.partition("=")[0]
             if re.match(r"--?[A-Za-z]", option) and option not in known and not ctx.resilient_parsing:
-                ctx.fail(f"No such option: {option}. The agent's own go after `--`: {ctx.command_path} -- {option}")
+                ours = "".join(f" Did you mean {name}?" for name in get_close_matches(option, known, 1, cutoff=0.8))
+                ctx.fail(f"No such option: {option}.{ours}\nThe agent's go after `--`: {ctx.command_path} -- {option}")
         return super().parse_args(ctx, args)
 
 
