@@ -10,6 +10,9 @@ from tests.support.asking import HELLO, ask, events, failing, metric, provider, 
 from tests.support.command import free_port
 from tests.support.endpoint import plain
 from tests.support.upstream import APIS, After, Call, Edited, Failure, Gate, Reply, Reset, Text, Verbatim, paused_before
+from toolbridge.diagnosis.metadata import quick_findings
+from toolbridge.store import queries
+from toolbridge.store.database import Database
 
 NO_QUOTA = Failure(429, {"error": {"message": "You exceeded your quota.", "code": "insufficient_quota"}})
 BEFORE_OUTPUT = {
@@ -157,9 +160,37 @@ def test_the_only_model_is_tried_however_it_last_failed(default_gateway, upstrea
 def test_a_server_that_is_down_is_named_and_passed_over(api, gateway):
     url = f"http://127.0.0.1:{free_port()}/v1"
     served = gateway(provider(url=url, api=api) + route("box", "chat"))
-    assert f"Cannot connect to {url}" in refusal(ask(served, "box"), 502)
+    tools = [{"type": "function", "function": {"name": "read_file"}}]
+    assert f"Cannot connect to {url}" in refusal(ask(served, "box", tools=tools), 502)
     assert ask(served, "main").status == 200
-    assert "failed a moment ago" in recorded(served)[1].notes[0].detail
+    failed, passed_over = recorded(served)
+    assert [finding.code for finding in quick_findings(failed)] == ["failed"]
+    [finding] = quick_findings(passed_over)
+    assert finding.summary == "A fallback answered: box failed a moment ago, so chat was tried."
+
+
+@pytest.mark.parametrize("api", ["openai-chat", None])
+def test_a_fallback_from_a_server_that_is_down_is_diagnosed_and_counted(api, gateway):
+    served = gateway(provider(url=f"http://127.0.0.1:{free_port()}/v1", api=api) + route("box", "chat"))
+    assert ask(served, "main").status == 200
+    [finding] = quick_findings(*recorded(served))
+    assert finding.summary.startswith("chat answered, because box failed: Cannot connect")
+    assert finding.summary.endswith("nothing is listening on that port.")
+    with Database(served.config.database_url) as database:
+        assert queries.provider_health(database)["box"].failed == 1
+        assert queries.route_health(database)["main"].fell_back == 1
+
+
+def test_https_to_a_plain_port_suggests_http(gateway, upstream):
+    served = gateway(provider(url=upstream.url.replace("http:", "https:") + "/v1"))
+    assert refusal(ask(served, "box"), 502).endswith("try http://.")
+
+
+def test_a_missing_key_is_told_from_a_wrong_one(gateway, upstream):
+    upstream.keys = ["sk-another"]
+    served = gateway(provider() + provider('auth = "none"', name="open"))
+    assert "refused the provider's key" in refusal(ask(served, "box"), 401)
+    assert "wants a key, and the provider has none" in refusal(ask(served, "open"), 401)
 
 
 @pytest.fixture

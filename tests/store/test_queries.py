@@ -4,6 +4,7 @@ import pytest
 
 from tests.store.making import a_call
 from toolbridge.conversation.events import Usage
+from toolbridge.conversation.notes import Note
 from toolbridge.store import queries
 from toolbridge.store.errors import StoreError
 from toolbridge.store.queries import Filter, Follower, Period, Totals
@@ -13,6 +14,7 @@ HOUR = 3600
 START = (time.time() // HOUR - 48) * HOUR
 DOWN = Attempt("glm", "gpu", "openai-chat", "", 503, 1, "busy")
 UP = Attempt("gpt", "relay", "openai-responses", "", 200, 1)
+FELL_BACK = {"attempts": [DOWN, UP], "notes": [Note("repair", "failover", "glm failed, so gpt was tried")]}
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +23,7 @@ def _calls(record):
     record(
         [
             a_call(id="aa1", started=START + 1, first_token_seconds=1, attempts=[UP], **served),
-            a_call(id="aa2", started=START + 2, first_token_seconds=3, attempts=[DOWN, UP], **served),
+            a_call(id="aa2", started=START + 2, first_token_seconds=3, **FELL_BACK, **served),
             a_call(id="b", started=START + 24 * HOUR, conversation="two", key="ann", status=503, attempts=[DOWN]),
             a_call(id="c", started=START + 24 * HOUR + 1, agent="claude", status=499),
         ]

@@ -289,7 +289,7 @@ def test_half_an_emoji_is_replaced_and_whole_ones_are_kept(client, upstream):
         ("chat", b'{"model": "m", "messages": [{"new": 1, "role": "robot"}]}', r"messages\[0\]\.role"),
         ("chat", b'{"model": "m", "messages": [{"role": "user", "content": 7}]}', r"messages\[0\]\.content"),
         ("chat", b'{"model": "m", "messages": [{"role": "user", "content": "\xff"}]}', "UTF-8"),
-        ("chat", b'{"model": "m", "messages": [{"role": "user", "content": "hi"}], "n": 2}', "one choice"),
+        ("chat", b'{"model": "m", "messages": [{"role": "user", "content": "hi"}], "n": 2}', "`n` must be"),
         ("chat", b'{"model": "m", "messages": [], "x": ' + b"[" * 50000 + b"]" * 50000 + b"}", "nested too deeply"),
         ("responses", b'{"model": "m", "input": [{"type": "function_call"}]}', r"`name` at `input\[0\]`"),
         ("responses", b'{"model": "m", "input": "hi", "tool_choice": "some"}', "tool_choice"),

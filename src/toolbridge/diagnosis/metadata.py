@@ -24,7 +24,7 @@ _SERVER_ADVICE = "Look at the server's log, and run `toolbridge doctor`. A route
 def quick_findings(call: Call) -> list[Finding]:
     if call.role == PROBE and not _was_turned_away(call):
         return []
-    return [*_tools(call), *_ending(call), *_notes(call), *_context(call), *_attempts(call)]
+    return [*_tools(call), *_ending(call), *_notes(call), *_context(call), *_fallback(call)]
 
 
 def markup_not_lifted(reason: str) -> Finding:
@@ -60,7 +60,7 @@ def _details(call: Call, code: str) -> str:
 
 
 def _tools(call: Call) -> Iterator[Finding]:
-    if not call.attempts or call.tools_delivered >= call.tools_offered:
+    if call.tools_delivered >= call.tools_offered or not any(attempt.protocol for attempt in call.attempts):
         return
     yield Finding(
         "warning" if call.tools_delivered else "error",
@@ -116,8 +116,13 @@ def _context(call: Call) -> Iterator[Finding]:
         )
 
 
-def _attempts(call: Call) -> Iterator[Finding]:
-    if call.attempts and not call.failed and (first := call.attempts[0]).model != call.attempts[-1].model:
+def _fallback(call: Call) -> Iterator[Finding]:
+    if not call.fell_back or call.failed:
+        return
+    if first := next((attempt for attempt in call.attempts if attempt.model != call.model), None):
         cause = excerpt(first.error, 200) or f"status {first.status}"
-        summary = f"{call.attempts[-1].model} answered, because {first.model} failed: {cause}"
+        summary = f"{call.model} answered, because {first.model} failed: {cause}"
         yield Finding("warning", "fell_back", summary, f"Check the provider {first.provider}: `toolbridge doctor`.")
+    else:
+        advice = "Look at the calls just before this one, and run `toolbridge doctor`."
+        yield Finding("warning", "fell_back", f"A fallback answered: {_details(call, 'failover')}.", advice)

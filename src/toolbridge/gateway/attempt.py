@@ -80,7 +80,7 @@ async def attempt(
                     body = await read_body(response)
                     if heard is not None:
                         heard.append(body)
-                    return error_of(response, body)
+                    return error_of(upstream.endpoint, response, body)
                 if refusal := silent_refusal(response.headers.get("server", ""), prepared.repaired.request):
                     return refusal
                 await _relay(response, path, outlet, silence, heard, call)

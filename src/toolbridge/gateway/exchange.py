@@ -27,11 +27,13 @@ from toolbridge.gateway.upstream import Upstream
 from toolbridge.jsontext import encode
 from toolbridge.protocols import chat
 from toolbridge.store.facade import StoreError
-from toolbridge.store.records import HUNG_UP, OWNER, Call, ClientKey, Wire
+from toolbridge.store.records import HUNG_UP, OWNER, Attempt, Call, ClientKey, Wire
 from toolbridge.translate.reply import ReplyPath
 from toolbridge.translate.request import Prepared
+from toolbridge.translate.target import Target
 from toolbridge.upstream.client import STALE, THE_KEYS_FAULT
 from toolbridge.upstream.discovery import NO_PROTOCOL
+from toolbridge.upstream.endpoint import without_credentials
 
 log = logging.getLogger("toolbridge")
 _BACKOFF_SECONDS = (0.25, 1.0)  # before each retry, unless the upstream names its own
@@ -151,13 +153,24 @@ class Exchange:
         if slots:
             await slots.acquire(call.key, model.queue_timeout)
         try:
-            target = await upstream.target(self._gateway.client)
+            target = upstream.known_target or await self._find_target(upstream)
             request = await self._memory.with_reasoning(request, target.issuer)
             adaptation = Adaptation(request, self._inbound.caller, upstream, target)
             return await self._until_answered(upstream, adaptation, is_last), target.issuer
         finally:
             if slots:
                 slots.release(call.key)
+
+    async def _find_target(self, upstream: Upstream) -> Target:
+        model, began = upstream.model, time.monotonic()
+        try:
+            return await upstream.target(self._gateway.client)
+        except ApiError as error:
+            url, message = without_credentials(model.base_url), self._gateway.without_secrets(error).message
+            self.call.attempts.append(
+                Attempt(model.name, model.provider, "", url, 0, time.monotonic() - began, message)
+            )
+            raise
 
     async def _until_answered(self, upstream: Upstream, adaptation: Adaptation, is_last: bool) -> Reply:
         keys = upstream.keys_for(self.call.conversation)

@@ -14,6 +14,7 @@ from yarl import URL
 
 from toolbridge.config.errors import ConfigError
 from toolbridge.config.settings import Config
+from toolbridge.display import counted, first_few
 from toolbridge.gateway.gateway import Gateway
 from toolbridge.server import process
 from toolbridge.server.app import App, Launch
@@ -98,7 +99,8 @@ async def _drain(gateway: Gateway, signals: "asyncio.Queue[int]") -> None:
     gateway.is_stopping = True
     seconds, loop = gateway.config.limits.shutdown_seconds, asyncio.get_running_loop()
     if gateway.active:
-        log.info("Stopping: %d calls have %g s to finish. Signal again to end them now.", len(gateway.active), seconds)
+        calls = counted(len(gateway.active), "call")
+        log.info("Stopping: waiting up to %g s for %s. Signal again to stop now.", seconds, calls)
     deadline = loop.time() + seconds
     while gateway.active and signals.empty() and loop.time() < deadline:
         await asyncio.sleep(0.05)
@@ -121,7 +123,8 @@ async def _follow(
             log.error("The new settings were not taken, and the last good ones stay. %s", error)
             continue
         gateway.configure(config)
-        log.info("The new settings are in force: %d models, %d routes.", len(config.models), len(config.routes))
+        models, routes = counted(len(config.models), "model"), counted(len(config.routes), "route")
+        log.info("The new settings are in force: %s, %s.", models, routes)
 
 
 def _stamps(files: list[Path]) -> list[tuple[int, int, int] | None]:
@@ -146,8 +149,7 @@ def _refuse_itself(config: Config, host: str, port: int) -> None:
 
 
 def _banner(config: Config, url: str) -> str:
-    names = list(config.models)
-    models = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    models = first_few(list(config.models))
     upstreams = ", ".join(dict.fromkeys(without_credentials(model.base_url) for model in config.models.values()))
     return (
         f"toolbridge is serving {url}/v1\n"

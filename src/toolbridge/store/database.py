@@ -144,7 +144,7 @@ def _open_postgresql(url: URL) -> Engine:
     try:
         return create_engine(url, pool_pre_ping=True)
     except ImportError:
-        raise StoreError("PostgreSQL needs its driver: install toolbridge[postgres].") from None
+        raise StoreError("PostgreSQL needs its driver. In a clone, run: uv tool install '.[postgres]'") from None
 
 
 def _open_sqlite(url: URL) -> Engine:

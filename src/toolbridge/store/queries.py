@@ -211,7 +211,7 @@ def route_health(database: Database, where: Filter = EVERY_CALL) -> dict[str, He
         if call.route:
             route = health.setdefault(call.route, Health())
             route._count(call.started, (call.error or f"HTTP {call.status}") if call.failed else "")
-            route.fell_back += len({attempt.model for attempt in call.attempts}) > 1
+            route.fell_back += call.fell_back
     return health
 
 

@@ -27,7 +27,7 @@ class Attempt(Struct):
 
     model: str
     provider: str
-    protocol: str
+    protocol: str  # empty if the search for one is what failed
     url: str  # without credentials
     status: int = 0  # 0: no answer came
     seconds: float = 0
@@ -84,3 +84,8 @@ class Call(Struct, kw_only=True):
     def failed(self) -> bool:
         """A client that hangs up is no failure of the gateway or the upstream."""
         return self.status != HUNG_UP and (self.status >= 400 or bool(self.error))
+
+    @property
+    def fell_back(self) -> bool:
+        """The attempts cannot tell: a model that is benched, or whose queue is full, is passed over without one."""
+        return any(note.code == "failover" for note in self.notes)

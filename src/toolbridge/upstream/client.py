@@ -1,6 +1,7 @@
 """Sending requests to upstreams over one pool of connections."""
 
 import math
+import ssl
 import time
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -15,6 +16,7 @@ from toolbridge.protocols.errors import read_error
 from toolbridge.upstream.endpoint import UNREACHABLE, Endpoint, without_credentials
 
 _MAX_ERROR_BYTES = 2**16
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # OpenSSL before 3.2, and since
 _LARGE_BODY_BYTES = 2**17
 # Servers close an idle connection after as little as five seconds, and one that is closed as we reuse it fails.
 _IDLE_SECONDS = 4
@@ -71,8 +73,8 @@ class Client:
             raise ApiError("server", f"The certificate of {shown} is not trusted: {reason}", code=UNREACHABLE) from None
         except aiohttp.ClientConnectorError as error:
             through = f" through the proxy {without_credentials(endpoint.proxy)}" if endpoint.proxy else ""
-            reason = error.os_error.strerror or type(error.os_error).__name__
-            raise ApiError("server", f"Cannot connect to {shown}{through}: {reason}.", code=UNREACHABLE) from None
+            message = f"Cannot connect to {shown}{through}: {_why_unreachable(error.os_error)}."
+            raise ApiError("server", message, code=UNREACHABLE) from None
         except aiohttp.ClientHttpProxyError as error:
             message = f"The proxy would not connect to {shown}: {error.status} {error.message[:200]}"
             raise ApiError("server", message, code=UNREACHABLE) from None
@@ -82,6 +84,14 @@ class Client:
             raise ApiError("server", f"{shown} closed the connection without an answer.", code=STALE) from None
         except ValueError as error:
             raise ApiError("server", f"The settings for {shown} do not make a valid request: {error}") from None
+
+
+def _why_unreachable(error: OSError) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing is listening on that port"
+    if isinstance(error, ssl.SSLError) and error.reason in _NOT_TLS:
+        return "it does not answer in TLS, so try http://"
+    return error.strerror or type(error).__name__
 
 
 @cache
@@ -113,7 +123,7 @@ async def read_body(response: aiohttp.ClientResponse, limit: int = _MAX_ERROR_BY
     return bytes(body[:limit])
 
 
-def error_of(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+def error_of(endpoint: Endpoint, response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     """What an answer other than 200 means."""
     status, shown = response.status, without_credentials(response.url)
     if status < 400:
@@ -122,7 +132,8 @@ def error_of(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
         return ApiError("not_found", f"{shown} answered {status}, not a reply. {advice}", status=502)
     error = read_error(status, body, _retry_after(response))
     if error.kind == "authentication":
-        error.message += f" (The upstream {shown} refused the provider's key.)"
+        fault = "refused the provider's key" if endpoint.keys else "wants a key, and the provider has none"
+        error.message += f" (The upstream {shown} {fault}.)"
     elif error.kind not in ("invalid_request", "context_overflow") or status == 405:
         error.message += f" (HTTP {status} from {shown})"
     return error

@@ -125,7 +125,7 @@ async def _probe_with(
                 if response.status == 200:
                     error = await _failure_in(response, protocol)
                 else:
-                    error = error_of(response, await read_body(response))
+                    error = error_of(endpoint, response, await read_body(response))
     except TimeoutError:
         return ApiError("timeout", f"No answer from {endpoint.url(prepared.path)[1]} (first_byte_timeout).")
     except ApiError as unreachable:
@@ -169,7 +169,7 @@ async def _get(client: Client, provider: Provider, secrets: Secrets, path: str, 
         async with asyncio.timeout(_LISTING_SECONDS), await client.send(endpoint, path, headers) as response:
             body = await read_body(response, _MAX_LISTING_BYTES)
             if response.status != 200:
-                raise error_of(response, body)
+                raise error_of(endpoint, response, body)
         return decode(body)
     except TimeoutError:
         raise ApiError("timeout", f"No answer from {shown} within {_LISTING_SECONDS} s.") from None

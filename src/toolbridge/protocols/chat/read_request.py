@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Raw
 
+from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Seal, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import Grammar, HostedTool, Message, Request, Thinking, Tool
 from toolbridge.jsontext import ABSENT, NULL, STRING, Json, dumps, opener, present
@@ -110,9 +111,9 @@ class _Body(Shape):
 def read_request(data: bytes) -> Request:
     body = read(data, _Body)
     if body.n not in (None, 1):
-        raise invalid("Only one choice can be asked for; send the request several times instead", "n")
+        raise ApiError("invalid_request", "`n` must be 1. Send the request several times instead.", param="n")
     if body.functions:
-        raise invalid("The deprecated `functions` cannot be carried; send `tools` instead", "functions")
+        raise ApiError("invalid_request", "`functions` is deprecated. Send `tools` instead.", param="functions")
     extras = body.extras() or {}
     options = dict(extras.pop("stream_options", {}))
     wants_usage = bool(options.pop("include_usage", False))

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from msgspec import Raw
 
+from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.parts import (
     Media,
     Native,
@@ -107,7 +108,7 @@ class _Body(Shape):
 def read_request(data: bytes) -> Request:
     body = read(data, _Body)
     if body.background:
-        raise invalid("Background responses are not supported; stream the response instead", "background")
+        raise ApiError("invalid_request", "`background` is not supported. Stream instead.", param="background")
     extras = body.extras() or {}
     text = dict(extras.pop("text", {}))
     wanted = text.pop("format", None)
