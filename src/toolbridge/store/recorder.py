@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.15
-_HURRY_BYTES = 8_000_000  # write at once when this much waits
 _MAX_BYTES = 64_000_000  # past this, calls wait without their bodies
+_HURRY_BYTES = _MAX_BYTES // 2  # write at once when this much waits; any sooner costs more queries and commits
 _MAX_CALLS = 20_000  # past this, they are lost
 _TRIES = 3
 _IDLE_SECONDS = 60
