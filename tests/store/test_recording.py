@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from tests.firewall.samples import PASSWORD, PRIVATE_KEY
 from tests.store.making import (
     HEADER_KEY,
     OWNER_KEY,
@@ -23,7 +24,8 @@ from tests.store.making import (
 from toolbridge.config.settings import Traces
 from toolbridge.conversation.events import Usage
 from toolbridge.conversation.notes import Note
-from toolbridge.store import recorder, retention, writer
+from toolbridge.firewall.redact import Redactor
+from toolbridge.store import recorder, retention, scrub, writer
 from toolbridge.store.queries import find_call, list_calls
 from toolbridge.store.records import Attempt, Wire
 from toolbridge.store.writer import Writer
@@ -158,6 +160,27 @@ def test_a_history_with_a_secret_is_still_stored_once(record, database):
     expected = [body.replace(TOKEN.encode(), b"[redacted:GitHub-token]") for body in bodies(calls[-1].wire)]
     assert bodies(find_call(database, calls[-1].id).wire) == expected
     assert packed_bytes(database) < len(calls[-1].wire.client_request)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_history_is_redacted_in_pieces_as_it_would_be_whole(record, database, monkeypatch, seed):
+    monkeypatch.setattr(scrub, "_PIECE_BYTES", 300)
+    rng, history, calls = random.Random(seed), [], []
+    texts = ["a {", '{"a": 1}', "\\", f'{{"password": "{PASSWORD}"}}', PRIVATE_KEY, TOKEN, UPSTREAM_KEY, "x/y " * 900]
+    for _ in range(25):
+        history.insert(rng.choice([-1, -1, 0]), {"role": "user", "content": rng.choices(texts, k=3)})
+        body = json.dumps({"messages": history, "tools": [{"description": rng.choice(texts) + " z" * 2100}]}).encode()
+        calls.append(a_call(conversation="one", wire=Wire(body, body.replace(b"/", rb"\/"))))
+    record(calls)
+    for call in calls:
+        expected = json.loads(Redactor([UPSTREAM_KEY]).bytes(call.wire.client_request))
+        assert [json.loads(body) for body in bodies(find_call(database, call.id).wire)[:2]] == [expected] * 2
+    assert "[redacted:password]" in str(expected)
+
+
+def test_a_long_request_that_is_not_json_is_redacted_as_text(record, database):
+    record([call := a_call(wire=Wire(b'{"a": "%b", "key": %b' % (b"x " * 50_000, TOKEN.encode())))])
+    assert find_call(database, call.id).wire.client_request.endswith(b"[redacted:GitHub-token]")
 
 
 def test_when_too_much_waits_bodies_are_left_out_and_then_calls(open_store, database, wait, monkeypatch):

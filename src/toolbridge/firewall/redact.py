@@ -37,6 +37,12 @@ class Redactor:
         spans = self._scanner.in_json(readable) if is_json(data) else self._scanner.in_text(readable)
         return _blotted(readable, spans) if spans else data
 
+    def json(self, data: builtins.bytes) -> builtins.bytes:
+        """The same for what is known to be JSON, or a piece of it that begins outside any string."""
+        readable = plainly_escaped(data)
+        spans = self._scanner.in_json(readable)
+        return _blotted(readable, spans) if spans else data
+
     def stream(self, data: builtins.bytes) -> builtins.bytes:
         """A recorded event stream, in which a secret may be split over several events."""
         if self._is_clean_stream(data):

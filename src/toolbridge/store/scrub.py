@@ -1,18 +1,26 @@
 """Keeps credentials and recognised secrets out of what is recorded."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+from xxhash import xxh3_128_intdigest
 
 from toolbridge.config.credentials import credentials_in
 from toolbridge.config.settings import Config
 from toolbridge.firewall.redact import Redactor
 from toolbridge.jsontext import encode
+from toolbridge.store.cache import Cache
 from toolbridge.store.delta import Ends, shared_ends
 from toolbridge.store.records import Call, Wire
 
 _OBJECT_START = b'{"'  # never inside a JSON string, where a quote is escaped, and so never inside a secret
+_SURE_OBJECT_START = re.compile(rb'\{"[a-z]')  # not the end of a string whose last character is a brace
+_PIECE_BYTES = 2**15
+_CACHE_BYTES = 16_000_000
+_ENTRY_BYTES = 500
 _LONGEST_RECORD = 16_000
 _LONGEST_TEXT = 4000
 
@@ -23,6 +31,10 @@ class Scrubber:
         patterns = sorted({pattern for provider in providers for pattern in provider.secret_patterns})
         self._redactor = Redactor(credentials_in(config), patterns)
         self._has_patterns = bool(patterns)
+        self._pieces: Cache[int, bytes] = Cache(_CACHE_BYTES)  # redacted, by digest; empty if there was no need
+
+    def forget(self) -> None:
+        self._pieces = Cache(_CACHE_BYTES)
 
     def several(self, wires: list[Wire]) -> list[bytes]:
         """The four bodies of each. Most hold no secret, and one look at them all costs less than a look at each."""
@@ -44,15 +56,30 @@ class Scrubber:
     def body(self, body: bytes) -> bytes:
         return self._redactor.bytes(body) if body.startswith(b"{") else self._redactor.stream(body)
 
-    def request(self, body: bytes, stored: bytes) -> tuple[bytes, Ends]:
+    def request(self, body: bytes, stored: bytes, *, is_json: bool) -> tuple[bytes, Ends]:
         """The body, and the ends that it shares with an earlier one. Those were stored, so they are clean."""
         ends = shared_ends(body, stored)
         start = max(body.rfind(_OBJECT_START, 0, ends.start), 0)
         stop = body.find(_OBJECT_START, len(body) - ends.end)
-        if self._is_clean(body[start : len(body) if stop < 0 else stop]):
+        changed = memoryview(body)[start : len(body) if stop < 0 else stop]
+        if len(changed) < _PIECE_BYTES and self._is_clean(bytes(changed)):
             return body, ends
-        body = self._redactor.bytes(body)  # only as a whole is it known for JSON, and kept valid
-        return body, shared_ends(body, stored)
+        # What a user's pattern has matched once is redacted wherever it recurs, so that takes the whole body.
+        redacted = self._by_pieces(body) if is_json and not self._has_patterns else self._redactor.bytes(body)
+        return redacted, ends if redacted is body else shared_ends(redacted, stored)
+
+    def _by_pieces(self, body: bytes) -> bytes:
+        """From its first secret on, a history differs from its stored copy. But most of its pieces have been seen."""
+        pieces = [(piece, self._redacted(piece)) for piece in _pieces_of(body)]
+        return b"".join([new or old for old, new in pieces]) if any(new for _, new in pieces) else body
+
+    def _redacted(self, piece: memoryview) -> bytes:
+        digest = xxh3_128_intdigest(piece)
+        if (known := self._pieces.get(digest)) is None:
+            redacted = self._redactor.json(original := bytes(piece))
+            known = b"" if redacted is original else redacted
+            self._pieces.put(digest, known, _ENTRY_BYTES + len(known))
+        return known
 
     def records(self, calls: list[Call]) -> list[tuple[Call, bytes]]:
         """Each call without its bodies, and its JSON."""
@@ -83,6 +110,16 @@ class Scrubber:
     def _is_clean(self, fragments: bytes) -> bool:
         """False if in doubt. A user's pattern is written for decoded text, which fragments of JSON cannot give."""
         return not self._has_patterns and self._redactor.bytes(fragments) == fragments
+
+
+def _pieces_of(body: bytes) -> Iterator[memoryview]:
+    """Cut where objects start, at places that stay the same when the body grows."""
+    view, start = memoryview(body), 0
+    # `find` is far quicker than the pattern at getting past an image.
+    while (brace := body.find(b"{", start + _PIECE_BYTES)) > 0 and (cut := _SURE_OBJECT_START.search(body, brace)):
+        yield view[start : cut.start()]
+        start = cut.start()
+    yield view[start:]
 
 
 def _replies(wire: Wire) -> list[bytes]:

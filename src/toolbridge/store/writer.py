@@ -3,6 +3,7 @@
 import random
 import struct
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
@@ -72,6 +73,7 @@ class Writer:
         """All or none. If another process has just pruned a pack that these build on, this fails and a retry works."""
         if not calls:
             self._bodies = Cache(_CACHE_BYTES)  # the gateway is idle, so it gives the memory back
+            self._scrubber.forget()
             return
         batch = _Batch()
         small: list[tuple[Call, Wire]] = []
@@ -120,8 +122,10 @@ class Writer:
         candidates = batch.threads[thread]
         base, earlier = self._choose_base(connection, candidates, wire.client_request)
 
-        client, client_ends = self._scrubber.request(wire.client_request, earlier[0] if earlier else b"")
-        upstream, upstream_ends = self._scrubber.request(wire.upstream_request, earlier[1] if earlier else b"")
+        # A request that went on to an upstream was read, and so is JSON.
+        scrubbed = partial(self._scrubber.request, is_json=bool(wire.upstream_request))
+        client, client_ends = scrubbed(wire.client_request, earlier[0] if earlier else b"")
+        upstream, upstream_ends = scrubbed(wire.upstream_request, earlier[1] if earlier else b"")
         bodies = [client, upstream, *self._scrubber.replies(wire)]
         kept = [client_ends, upstream_ends, delta.Ends(), delta.Ends()] if base else []
         data = delta.pack(bodies, earlier, kept)
