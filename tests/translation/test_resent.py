@@ -5,10 +5,12 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tests.support.translating import NAMES, answered, called, history, said
 from tests.support.upstream import APIS
 from toolbridge.conversation.notes import Notes
+from toolbridge.firewall.mask import Masker
 from toolbridge.protocols.registry import PROTOCOLS
 from toolbridge.translate import ApiError
 from toolbridge.translate.request import prepare
@@ -41,7 +43,7 @@ def encoded(client, steps, indent=None, **extra):
 def outcome(request, target):
     notes = Notes()
     prepared = prepare(request, target, notes)
-    return prepared.body, list(notes), prepared.crossing.seals, prepared.repaired.ids.taken
+    return prepared.body, list(notes), prepared.crossing.seals, prepared.repaired.ids.taken, prepared.secrets
 
 
 def read_both_ways(histories, client, body, target=TARGETS[0], key="owner"):
@@ -93,6 +95,24 @@ def test_keys_share_nothing():
     histories, body = ResentHistories(), encoded("chat", [step("chat", number) for number in range(20)])
     one, other = (read_both_ways(histories, "chat", body, key=key) for key in ("one", "other"))
     assert one.messages[5] is not other.messages[5]
+
+
+@every_client
+def test_masking_goes_on_from_where_it_was(client):
+    secrets = [f"hunter{number}!xyz" for number in range(3)]
+    histories, steps = ResentHistories(), [step(client, number) for number in range(20)]
+    masked, other = (replace(TARGETS[0], masker=Masker(salt)) for salt in (b"one", b"other"))
+    read_both_ways(histories, client, encoded(client, steps), masked)
+    steps[3] = said(client, "user", f'password="{secrets[0]}"')
+    steps[4] = said(client, "user", f"bare: {secrets[1]}")
+    for turn, text in enumerate([secrets[0], f'password="{secrets[2]}"', secrets[2], "nothing"] * 3):
+        # A secret in another field is known in the settled messages too.
+        extra = {"note": f'password="{secrets[1]}"'} if turn in (4, 5) else {}
+        body = encoded(client, [*steps, said(client, "user", text)], **extra)
+        request = read_both_ways(histories, client, body, target := other if turn == 9 else masked)
+        sent = prepare(request, target, Notes()).body.decode()
+        assert request.settled.masked and secrets[0] not in sent
+        assert (secrets[1] in sent, secrets[2] in sent) == (not extra, text == secrets[2])
 
 
 @every_client

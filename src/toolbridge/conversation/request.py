@@ -104,6 +104,7 @@ class Settled(Struct):
 
     count: int  # of messages, after the preamble
     lacks_reasoning: bool = True  # until it is known to have no turn whose reasoning the client left out
+    masked: object = None  # for the masker alone
     repaired: object = None  # for the history's repair alone
 
 

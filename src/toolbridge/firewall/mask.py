@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from toolbridge.conversation.notes import Notes
+from toolbridge.conversation.notes import Note, Notes
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
 from toolbridge.conversation.request import (
     Grammar,
@@ -19,6 +19,7 @@ from toolbridge.conversation.request import (
     Namespace,
     OutputFormat,
     Request,
+    Settled,
     Thinking,
     Tool,
 )
@@ -32,8 +33,7 @@ S = TypeVar("S", bound=Struct)
 
 # The fields that can hold a user's text. Names and ids are left alone, since a reply must match them.
 _CONTENT: dict[type, tuple[str, ...]] = {
-    # Whatever the reply could take a secret from comes before the history, where that reply will return.
-    Request: ("tools", "hosted_tools", "output_format", "thinking", "stop", "session", "extras", "messages"),
+    Request: ("tools", "hosted_tools", "output_format", "thinking", "stop", "session", "extras"),
     Tool: ("description", "schema", "grammar", "namespace", "extras"),
     Grammar: ("definition",),
     Namespace: ("description",),
@@ -59,12 +59,13 @@ class Masker:
 
     def mask(self, request: Request, notes: Notes) -> tuple[Request, dict[str, str]]:
         """The request to send, and the secret that each stand-in in it stands for. The original is not changed."""
-        # Most requests are clean, and one search of the whole is far quicker than one for each part.
-        whole = plainly_escaped(encode(replace(request, echo={}, settled=None)))
-        if not self._scanner.may_find(whole) and not any(_hides_text(message.parts) for message in request.messages):
-            return request, {}
         masking = _Masking(self._salt, self._scanner, notes)
-        return masking.fields(request), masking.table
+        # Whatever the reply could take a secret from comes before the history, where that reply will return.
+        if masking.may_change([getattr(request, name) for name in _CONTENT[Request]]):
+            request = masking.fields(request)
+        done = masking.settled(request, request.settled) if request.settled else []
+        messages = done + masking.messages(request.messages[len(done) :])
+        return replace(request, messages=messages) if masking.table else request, masking.table
 
 
 def _hides_text(parts: list[Part]) -> bool:
@@ -91,8 +92,11 @@ def _may_be_text(media: Media) -> bool:
 class _Known:
     """The secrets met so far. An automaton cannot grow, so there are a few, and those of like size are joined."""
 
-    def __init__(self) -> None:
-        self._sets: list[Literals] = []
+    def __init__(self, sets: Iterable[Literals] = ()) -> None:
+        self._sets = list(sets)
+
+    def copy(self) -> "_Known":
+        return _Known(self._sets)
 
     def add(self, kinds: dict[str, str]) -> None:
         while self._sets and len(self._sets[-1].kinds) <= 2 * len(kinds):
@@ -101,6 +105,16 @@ class _Known:
 
     def find(self, data: bytes) -> list[Found]:
         return [span for literals in self._sets for span in literals.find(data)]
+
+
+class _Checkpoint(Struct):
+    """All that a pass had come to at the end of a history's settled messages."""
+
+    inputs: tuple[object, ...]
+    messages: list[Message]
+    table: dict[str, str]
+    known: _Known
+    notes: list[Note]
 
 
 class _Masking:
@@ -116,6 +130,28 @@ class _Masking:
         self._notes = notes
         self._known = _Known()
         self._in_reply = False
+
+    def may_change(self, value: object) -> bool:
+        """Most requests are clean, and one search of the whole is far quicker than one for each part."""
+        return bool(self.table) or self._scanner.may_find(plainly_escaped(encode(value)))
+
+    def settled(self, request: Request, settled: Settled) -> list[Message]:
+        """The settled messages, masked by an earlier pass if nothing has changed since."""
+        messages = request.messages[: request.preamble + settled.count]
+        inputs = (messages, self._scanner, dict(self.table))
+        if isinstance(earlier := settled.masked, _Checkpoint) and earlier.inputs == inputs:
+            self.table, self._known = dict(earlier.table), earlier.known.copy()
+            self._notes.include(earlier.notes)
+            return earlier.messages
+        masked = self.messages(messages)
+        notes = [replace(note) for note in self._notes if note.code in ("secret_masked", "secret_unmasked")]
+        settled.masked = _Checkpoint(inputs, masked, dict(self.table), self._known.copy(), notes)
+        return masked
+
+    def messages(self, messages: list[Message]) -> list[Message]:
+        if self.may_change(messages) or any(_hides_text(message.parts) for message in messages):
+            return [self._value(message) for message in messages]
+        return messages
 
     def fields(self, item: S) -> S:
         changes = {}
