@@ -48,7 +48,8 @@ def _pauses(run: Run) -> Iterator[Figure]:
     def longest_gap(gateway: Gateway, disturbers: list[list[Request]]) -> float:
         streams, _ = map(checked, uvloop.run(listen(gateway, disturbers)))
         gateway.settled_cpu_seconds()
-        return 1000 * max(later - earlier for stream in streams for earlier, later in pairwise(stream.arrivals))
+        # Not the last gap: it spans the upstream's several closing events.
+        return 1000 * max(later - earlier for one in streams for earlier, later in pairwise(one.arrivals[:-1]))
 
     def both_gaps(gateway: Gateway, disturbers: list[list[Request]]) -> list[float]:
         return [longest_gap(gateway, []), longest_gap(gateway, disturbers)]

@@ -1,4 +1,4 @@
-"""Histories and streams for a provider that has mask_secrets on."""
+"""Histories that hold secrets, with mask_secrets off and on."""
 
 import string
 from collections.abc import Iterator
@@ -19,15 +19,18 @@ _DOTENV = f"\nGITHUB_TOKEN={_TOKEN}\nOPENAI_API_KEY={_KEY}\nDATABASE_URL=postgre
 
 
 def measure(run: Run) -> Iterator[Figure]:
+    unmasked = replace(history("responses", "chat"), prepare=_spill)
     long, stream = history("responses", "masked-chat"), paced("responses", "masked-chat")
-    yield Figure("430 KB history without secrets", "ms CPU", run.cpu(long, run.ours))
-    yield Figure("the same, with secrets in every tenth result", "ms CPU", run.cpu(_with_secrets(long), run.ours))
+    yield Figure("430 KB history with secrets in every tenth result", "ms CPU", run.cpu(unmasked))
+    yield Figure("the same, masked", "ms CPU", run.cpu(_with_secrets(long), run.ours))
+    yield Figure("the same, with none to mask", "ms CPU", run.cpu(long, run.ours))
     yield Figure("200 paced tokens, watched for stand-ins", "ms CPU", run.cpu(_with_secrets(stream), run.ours))
 
 
-def _with_secrets(work: Work) -> Work:
-    def spill(conversation: Conversation, _: Random) -> None:
-        conversation.task += _DOTENV
-        conversation.steps[::10] = [(call, result + _DOTENV) for call, result in conversation.steps[::10]]
+def _spill(conversation: Conversation, _: Random) -> None:
+    conversation.task += _DOTENV
+    conversation.steps[::10] = [(call, result + _DOTENV) for call, result in conversation.steps[::10]]
 
-    return replace(work, script=replace(work.script, name="secrets", forbidden=_SECRETS), prepare=spill)
+
+def _with_secrets(work: Work) -> Work:
+    return replace(work, script=replace(work.script, name="secrets", forbidden=_SECRETS), prepare=_spill)
