@@ -85,6 +85,19 @@ def test_a_server_without_a_list_of_models_is_saved(toolbridge, upstream):
     assert "toolbridge model add NAME --provider relay" in added.stderr
 
 
+def test_a_key_for_a_mistyped_model_gets_a_warning(toolbridge):
+    add_offline(toolbridge, "gpu")
+    toolbridge("model", "add", "glm-5", "--provider", "gpu")
+    warnings = toolbridge("key", "add", "ci", "--model", "gml*", "--model", "glm*").stderr.splitlines()[1:]
+    assert warnings == ['Warning: no model matches "gml*". The models are: glm-5.']
+
+
+def test_the_owners_key_is_shown_while_the_config_is_broken(toolbridge):
+    key = toolbridge("key", "show").stdout
+    (toolbridge.home / "config.toml").write_text("[providers")
+    assert toolbridge("key", "show").stdout == key
+
+
 def test_a_wrong_key_saves_nothing(toolbridge, upstream):
     added = toolbridge("provider", "add", "x", "--base-url", upstream.url, "--key-stdin", input="WRONG", check=False)
     assert added.returncode == 1 and "WRONG" not in added.stderr + (toolbridge.home / "env").read_text()

@@ -6,7 +6,8 @@ import typer
 
 from toolbridge.cli.options import ConfigOption, JsonOption
 from toolbridge.cli.output import local_time, print_rows, remark, say
-from toolbridge.cli.stored import open_database, saved_config
+from toolbridge.cli.stored import open_database, saved_config, saved_paths
+from toolbridge.display import first_few
 from toolbridge.store.errors import StoreError
 
 app = typer.Typer(name="key", help="Show the owner's key, and give others keys of their own.", no_args_is_help=True)
@@ -17,7 +18,10 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The key's name, as tr
 @app.command()
 def show(config_file: ConfigOption = None) -> None:
     """Print the owner's key."""
-    say(saved_config(config_file).secrets.owner_key)
+    from toolbridge.config.env import read_secrets
+
+    # The config is not read: a gateway may well be running on the last good one.
+    say(read_secrets(saved_paths(config_file).env, ()).owner_key)
 
 
 @app.command()
@@ -41,6 +45,10 @@ def add(
     with open_database(config_file) as database:
         say(add_key(database, ClientKey(name, tuple(model or ()), requests_per_minute)))
     remark(f'Made the key "{name}". Copy it now: it is stored hashed, and cannot be shown again.')
+    known = saved_config(config_file).models
+    for glob in model or ():
+        if known and not any(map(ClientKey(name, (glob,)).may_use, known)):
+            remark(f'Warning: no model matches "{glob}". The models are: {first_few(list(known))}.')
 
 
 @app.command("list")

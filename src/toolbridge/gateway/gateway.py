@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 
 from toolbridge.config.credentials import credentials_in
 from toolbridge.config.settings import Config, Model
@@ -95,7 +94,3 @@ class Gateway:
         slots = self._slots.setdefault((model.provider, "" if shares else model.name), Slots(model.max_concurrency))
         slots.resize(model.max_concurrency)
         return slots
-
-
-def may_use(key: ClientKey, model: str) -> bool:
-    return not key.models or any(model == glob or fnmatchcase(model, glob) for glob in key.models)

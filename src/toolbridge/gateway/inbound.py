@@ -8,7 +8,7 @@ from toolbridge.config.routing import Resolution, resolve
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.request import Request
 from toolbridge.gateway.caller import Caller
-from toolbridge.gateway.gateway import Gateway, may_use
+from toolbridge.gateway.gateway import Gateway
 from toolbridge.gateway.outlet import Write
 from toolbridge.protocols.protocol import Protocol
 
@@ -38,12 +38,12 @@ class Inbound(Struct):
             if error.kind != "not_found" or not key.models:
                 raise
             resolution = Resolution([])  # its message would list models that are not this key's to know of
-        if key.models and not (resolution.models and may_use(key, resolution.models[0].name)):
-            usable = ", ".join(name for name in gateway.config.models if may_use(key, name)) or "none"
+        if key.models and not (resolution.models and key.may_use(resolution.models[0].name)):
+            usable = ", ".join(name for name in gateway.config.models if key.may_use(name)) or "none"
             message = f'The key "{key.name}" cannot use the model "{request.model}". Its models are: {usable}.'
             raise ApiError("permission" if resolution.models else "not_found", message, param="model")
         if key.models:
-            resolution.models = [model for model in resolution.models if may_use(key, model.name)]
+            resolution.models = [model for model in resolution.models if key.may_use(model.name)]
         if thinking := resolution.thinking:
             thinking.visible = request.thinking.visible if request.thinking else True
             request.thinking = thinking

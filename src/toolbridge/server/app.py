@@ -14,7 +14,7 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.gateway.caller import identify
 from toolbridge.gateway.counting import count_tokens
 from toolbridge.gateway.exchange import Exchange, as_api_error
-from toolbridge.gateway.gateway import Gateway, may_use
+from toolbridge.gateway.gateway import Gateway
 from toolbridge.gateway.inbound import Inbound
 from toolbridge.gateway.outlet import Write
 from toolbridge.gateway.report import report_refusal
@@ -156,7 +156,7 @@ class App:
         raise _no_response(asked.name)
 
     async def _models(self, asked: _Asked) -> web.StreamResponse:
-        models = {name: model for name, model in self._gateway.config.models.items() if may_use(asked.key, name)}
+        models = {name: model for name, model in self._gateway.config.models.items() if asked.key.may_use(name)}
         for_gemini = asked.protocol is gemini.PROTOCOL
         if not asked.name:
             listed = list(models.values())
@@ -179,7 +179,7 @@ class App:
         providers = {
             name: {"upstream_base": without_credentials(one.base_url)} for name, one in config.providers.items()
         }
-        models = [name for name in config.models if may_use(asked.key, name)]
+        models = [name for name in config.models if asked.key.may_use(name)]
         return _json(encode({"status": "ok", "models": models, "providers": providers}))
 
     async def _metrics(self, asked: _Asked) -> web.StreamResponse:

@@ -1,6 +1,7 @@
 """What the gateway hands to the store, and gets back from it."""
 
 import hashlib
+from fnmatch import fnmatchcase
 
 from msgspec import Struct, field
 
@@ -15,6 +16,9 @@ class ClientKey(Struct, frozen=True):
     name: str
     models: tuple[str, ...] = ()  # globs; none allows every model
     requests_per_minute: int | None = None
+
+    def may_use(self, model: str) -> bool:
+        return not self.models or any(model == glob or fnmatchcase(model, glob) for glob in self.models)
 
 
 def digest_of(secret: str) -> str:
