@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import random
 
@@ -25,6 +26,15 @@ def test_a_value_is_found_by_its_surroundings_at_any_depth_of_json(template, sec
     for _ in range(3):
         assert values(text) == [secret]
         text = json.dumps(text, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("text", [GITHUB, PRIVATE_KEY, *(template.format(secret) for template, secret in IN_CONTEXT)])
+def test_no_neighbour_hides_in_json_what_is_found_in_text(text):
+    """Requests are searched as they are encoded."""
+    pairs = map("".join, itertools.product(["", *'\n\r\t\b\x1bé🙂"\\/_-a0 .:(&'], repeat=2))
+    for placed in (placed for pair in pairs for placed in (pair + text, text + pair) if find_secrets(placed)):
+        for encoded in (json.dumps(placed), json.dumps(json.dumps(placed, ensure_ascii=False))):
+            assert find_secrets(encoded), placed
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ WORD_START = (
     r"|(?<=\[[mK])|(?<=[\[;][0-9]m)|(?<=[\[;][0-9]{2}m))"
 )
 # Encrypted state is long base64url, in which every short prefix turns up by chance after some - or _.
-_TOKEN_START = rf"{WORD_START}(?:(?<![\w-][_-])|(?<=\\[nr]-))"
+_TOKEN_START = rf"{WORD_START}(?:(?<![\w-][_-])|(?<=\\[bfnrt][_-])|(?<=\\u[0-9A-Fa-f]{{4}}[_-]))"
 _SPACE = r"(?:[ \t]|\\++t)"
 _QUOTE = r"""\\*+["'`]"""
 
