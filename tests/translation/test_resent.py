@@ -107,7 +107,7 @@ def test_masking_goes_on_from_where_it_was(client):
     steps[4] = said(client, "user", f"bare: {secrets[1]}")
     for turn, text in enumerate([secrets[0], f'password="{secrets[2]}"', secrets[2], "nothing"] * 3):
         # A secret in another field is known in the settled messages too.
-        extra = {"note": f'password="{secrets[1]}"'} if turn in (4, 5) else {}
+        extra = {"note": f'{"secret" if turn == 6 else "password"}="{secrets[1]}"'} if turn in (4, 5, 6) else {}
         body = encoded(client, [*steps, said(client, "user", text)], **extra)
         request = read_both_ways(histories, client, body, target := other if turn == 9 else masked)
         sent = prepare(request, target, Notes()).body.decode()

@@ -138,13 +138,13 @@ class _Masking:
     def settled(self, request: Request, settled: Settled) -> list[Message]:
         """The settled messages, masked by an earlier pass if nothing has changed since."""
         messages = request.messages[: request.preamble + settled.count]
-        inputs = (messages, self._scanner, dict(self.table))
+        inputs = (messages, self._scanner, dict(self.table), [replace(note) for note in self._notes])
         if isinstance(earlier := settled.masked, _Checkpoint) and earlier.inputs == inputs:
             self.table, self._known = dict(earlier.table), earlier.known.copy()
             self._notes.include(earlier.notes)
             return earlier.messages
         masked = self.messages(messages)
-        notes = [replace(note) for note in self._notes if note.code in ("secret_masked", "secret_unmasked")]
+        notes = [replace(note) for note in self._notes]
         settled.masked = _Checkpoint(inputs, masked, dict(self.table), self._known.copy(), notes)
         return masked
 
