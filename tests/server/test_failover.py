@@ -10,6 +10,7 @@ from tests.support.asking import HELLO, ask, events, failing, metric, provider, 
 from tests.support.command import free_port
 from tests.support.endpoint import plain
 from tests.support.upstream import APIS, After, Call, Edited, Failure, Gate, Reply, Reset, Text, Verbatim, paused_before
+from toolbridge.diagnosis.exchange import Exchange
 from toolbridge.diagnosis.metadata import quick_findings
 from toolbridge.store import queries
 from toolbridge.store.database import Database
@@ -179,6 +180,16 @@ def test_a_fallback_from_a_server_that_is_down_is_diagnosed_and_counted(api, gat
     with Database(served.config.database_url) as database:
         assert queries.provider_health(database)["box"].failed == 1
         assert queries.route_health(database)["main"].fell_back == 1
+
+
+def test_when_every_model_fails_the_trace_keeps_the_request_that_was_sent(gateway, upstream):
+    upstream.will(failing(503))
+    served = gateway(provider(url=f"http://127.0.0.1:{free_port()}/v1", api=None) + route("chat", "box"))
+    assert ask(served, "main").status == 502
+    [call] = recorded(served)
+    assert ([attempt.model for attempt in call.attempts], call.fell_back) == (["chat", "box"], False)
+    with Database(served.config.database_url) as database:
+        assert Exchange(queries.find_call(database, call.id)).upstream_request.model == "chat"
 
 
 def test_https_to_a_plain_port_suggests_http(gateway, upstream):

@@ -110,7 +110,7 @@ def call(visit: Visit) -> web.Response:
     exchange = Exchange(visit.call(visit.text("id")))
     call, client, upstream = exchange.call, exchange.client_request, exchange.upstream_request
     bodies = bodies_of(call.wire or Wire())
-    written = parts_of(call.attempts[-1].protocol, bodies["upstream_reply"]) if call.attempts else []
+    written = parts_of(call.upstream_protocol, bodies["upstream_reply"])
     return page(
         "call",
         visit,

@@ -23,7 +23,7 @@ class Exchange:
 
     @cached_property
     def upstream_request(self) -> Request | None:
-        return _request(self.call.attempts[-1].protocol, self._wire.upstream_request) if self.call.attempts else None
+        return _request(self.call.upstream_protocol, self._wire.upstream_request)
 
     @cached_property
     def reply(self) -> list[Part]:

@@ -60,7 +60,7 @@ def _details(call: Call, code: str) -> str:
 
 
 def _tools(call: Call) -> Iterator[Finding]:
-    if call.tools_delivered >= call.tools_offered or not any(attempt.protocol for attempt in call.attempts):
+    if call.tools_delivered >= call.tools_offered or not call.upstream_protocol:
         return
     yield Finding(
         "warning" if call.tools_delivered else "error",
@@ -117,7 +117,7 @@ def _context(call: Call) -> Iterator[Finding]:
 
 
 def _fallback(call: Call) -> Iterator[Finding]:
-    if not call.fell_back or call.failed:
+    if not call.fell_back:
         return
     if first := next((attempt for attempt in call.attempts if attempt.model != call.model), None):
         cause = excerpt(first.error, 200) or f"status {first.status}"

@@ -45,7 +45,7 @@ def _line(call: Call) -> str:
     model = call.model or ascii(call.requested_model)
     line = f"{call.status} id={call.id} key={call.key} agent={call.agent} model={model}"
     if call.attempts:
-        line += f" via={call.protocol}>{call.attempts[-1].protocol or '?'} attempts={len(call.attempts)}"
+        line += f" via={call.protocol}>{call.upstream_protocol or '?'} attempts={len(call.attempts)}"
     line += f" seconds={call.seconds:.2f}"
     if call.first_token_seconds is not None:
         line += f" first_token={call.first_token_seconds:.2f}"

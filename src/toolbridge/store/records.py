@@ -91,5 +91,10 @@ class Call(Struct, kw_only=True):
 
     @property
     def fell_back(self) -> bool:
-        """The attempts cannot tell: a model that is benched, or whose queue is full, is passed over without one."""
-        return any(note.code == "failover" for note in self.notes)
+        """Whether a fallback answered. Attempts cannot tell: a benched or busy model is passed over without one."""
+        return self.status == 200 and any(note.code == "failover" for note in self.notes)
+
+    @property
+    def upstream_protocol(self) -> str:
+        """That of the upstream's bodies in `wire`; empty if the request was never sent."""
+        return next((attempt.protocol for attempt in reversed(self.attempts) if attempt.protocol), "")
