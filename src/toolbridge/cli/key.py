@@ -37,18 +37,20 @@ def add(
     config_file: ConfigOption = None,
 ) -> None:
     """Make a key that allows model calls only, and print it once."""
+    from toolbridge.store.database import Database
     from toolbridge.store.keys import add_key
     from toolbridge.store.records import ClientKey
 
     if not all(glob and glob.isprintable() for glob in model or ()):
         raise typer.BadParameter("expected a model's name, with * for any text.", param_hint="--model")
-    with open_database(config_file) as database:
+    config = saved_config(config_file)
+    with Database(config.database_url) as database:
         say(add_key(database, ClientKey(name, tuple(model or ()), requests_per_minute)))
     remark(f'Made the key "{name}". Copy it now: it is stored hashed, and cannot be shown again.')
-    known = saved_config(config_file).models
+    known = list(config.models)
     for glob in model or ():
         if known and not any(map(ClientKey(name, (glob,)).may_use, known)):
-            remark(f'Warning: no model matches "{glob}". The models are: {first_few(list(known))}.')
+            remark(f'Warning: no model matches "{glob}". The models are: {first_few(known)}.')
 
 
 @app.command("list")

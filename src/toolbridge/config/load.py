@@ -16,8 +16,9 @@ from toolbridge.config.tables import Key, Mistake, Toml, check_table, path_from
 
 UPSTREAM_SECTIONS = ("providers", "models", "routes")
 _SQLITE = "sqlite:///"
+_IPV6 = r"[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*"
 # What a Host header may hold, or * for any.
-_HOST_NAME = re.compile(r"\*|([\w.-]+|\[[\w:.%]+\])(:\d+)?|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*")
+_HOST_NAME = re.compile(rf"\*|([\w.-]+|\[[\w:.%]+\])(:\d+)?|{_IPV6}")
 _TOML_HINTS = {
     "Invalid value": 'Text needs plain "quotes", with plain spaces around them.',
     "Expected ']'": 'A name with * or / in it needs quotes, as in [routes."codex/*"].',
@@ -56,10 +57,10 @@ def build(document: Toml, paths: Paths, *, source: str | None = None) -> Config:
 
 def _settings(document: Toml, paths: Paths) -> dict[str, Any]:
     general: Toml = document | {section: {} for section in UPSTREAM_SECTIONS}
-    settings = {"database_url": f"sqlite:///{paths.database}"} | check_table(general, Config, (), without=("secrets",))
+    settings = {"database_url": f"{_SQLITE}{paths.database}"} | check_table(general, Config, (), without=("secrets",))
     folder = paths.config.parent
     settings["database_url"] = _database_url(settings["database_url"], folder)
-    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", settings.get("host", "localhost")):
+    if not re.fullmatch(rf"[\w.-]+|{_IPV6}", settings.get("host", "localhost")):
         raise Mistake(("host",), 'expected an address with no port, such as "127.0.0.1", or "0.0.0.0" for all.')
     if not all(map(_HOST_NAME.fullmatch, settings.get("allowed_hosts", ()))):
         raise Mistake(("allowed_hosts",), 'expected whole names such as "gpu.example", with no https:// or wildcard.')

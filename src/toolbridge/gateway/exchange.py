@@ -164,7 +164,7 @@ class Exchange:
     async def _find_target(self, upstream: Upstream) -> Target:
         model, began = upstream.model, time.monotonic()
         try:
-            return await upstream.target(self._gateway.client)
+            return await upstream.find_target(self._gateway.client)
         except ApiError as error:
             url, message = without_credentials(model.base_url), self._gateway.without_secrets(error).message
             self.call.attempts.append(

@@ -51,14 +51,12 @@ class Upstream:
         """The quirks that its refusals and replies have given away."""
         return self._learnt
 
-    async def target(self, client: Client) -> Target:
-        if self.known_target is None:
-            # Requests that arrive together share one probe, and one that hangs up does not end it for the others.
-            if self._probing is None or self._probing.done():
-                self._probing = asyncio.create_task(find_protocol(client, self.model, self._secrets))
-                self._probing.add_done_callback(self._probed)
-            return self._target_for(await asyncio.shield(self._probing), self._learnt)
-        return self.known_target
+    async def find_target(self, client: Client) -> Target:
+        """Requests that arrive together share one probe, and one that hangs up does not end it for the others."""
+        if self._probing is None or self._probing.done():
+            self._probing = asyncio.create_task(find_protocol(client, self.model, self._secrets))
+            self._probing.add_done_callback(self._probed)
+        return self._target_for(await asyncio.shield(self._probing), self._learnt)
 
     def _probed(self, probing: "asyncio.Task[Protocol]") -> None:
         if probing.cancelled():

@@ -123,7 +123,7 @@ def storable(name: str) -> str:
 
 def _parse(url: str) -> URL:
     if url.startswith(_SQLITE):  # the rest is a path, in which ? and % mean nothing
-        return URL.create("sqlite", database=str(Path(url.removeprefix(_SQLITE)).expanduser().absolute()))
+        return URL.create("sqlite", database=url.removeprefix(_SQLITE))
     try:
         parsed = make_url(url)
         if parsed.get_backend_name() in ("postgres", "postgresql"):
