@@ -54,7 +54,7 @@ class Usage(Struct):
 
 def token_count(stated: Any) -> int:
     """A count as an upstream stated it. One that is absent or below zero is zero."""
-    return max(int(stated or 0), 0)
+    return max(int(stated), 0) if stated else 0
 
 
 class Start(Struct, gc=False):
@@ -111,22 +111,23 @@ class Reply(Struct):
     @property
     def parts(self) -> list[Part]:
         """The parts that ended, in the order in which they started."""
-        return [part for part in self.slots.values() if part is not None]
+        return [*filter(None, self.slots.values())]
 
     @property
     def has_calls(self) -> bool:
-        return any(type(part) is ToolCall for part in self.slots.values())
+        return ToolCall in map(type, self.slots.values())
 
     def send(self, event: Event) -> None:
         """Add an event. A Finish that follows a call is changed, in place, from "stop" to "tool_calls"."""
-        match event:
-            case PartStart():
-                self.slots[event.index] = None
-            case PartEnd():
-                self.slots[event.index] = event.part
-            case Start():
-                self.start = event
-            case Finish() | Failure():
-                if isinstance(event, Finish) and event.reason == "stop" and self.has_calls:
-                    event.reason = "tool_calls"
-                self.ending = event
+        if type(event) is PartStart:
+            self.slots[event.index] = None
+        elif type(event) is PartEnd:
+            self.slots[event.index] = event.part
+        elif type(event) is Start:
+            self.start = event
+        elif type(event) is Finish:
+            if event.reason == "stop" and self.has_calls:
+                event.reason = "tool_calls"
+            self.ending = event
+        elif type(event) is Failure:
+            self.ending = event

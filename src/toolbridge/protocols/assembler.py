@@ -296,8 +296,10 @@ class Assembler:
 
     def _emit(self, event: Event) -> None:
         if not self.ended:
-            self.start()
-            self._end_run()
+            if not self.started:
+                self.start()
+            if self._run_of is not None:
+                self._end_run()
             self._events.append(event)
 
     def _end_run(self) -> None:

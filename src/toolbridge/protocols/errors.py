@@ -126,8 +126,8 @@ def is_error(payload: Json) -> bool:
     """Whether a body or a chunk that came with status 200 is an error, nested or bare."""
     if payload.get("error") or _minimax_error(payload):
         return True
-    says_something = any(isinstance(payload.get(name), str) for name in ("message", "msg", "detail"))
-    return says_something and _REPLY_FIELDS.isdisjoint(payload)
+    is_bare = _REPLY_FIELDS.isdisjoint(payload)
+    return is_bare and any(isinstance(payload.get(name), str) for name in ("message", "msg", "detail"))
 
 
 def error_from(payload: Any, status: int | None = None, retry_after: float | None = None) -> ApiError:

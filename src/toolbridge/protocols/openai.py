@@ -51,6 +51,8 @@ def read_usage(usage: Json, prompt: str, completion: str) -> Usage:
 
 def _cost(usage: Json) -> float | None:
     """The charge in dollars, for the vendors that state it."""
+    if "cost" not in usage and "cost_in_usd_ticks" not in usage:
+        return None
     match usage:
         case {"is_byok": True, "cost": int(fee) | float(fee), "cost_details": {"upstream_inference_cost": float(own)}}:
             dollars = fee + own  # OpenRouter's fee, and what the user's own key was charged

@@ -28,6 +28,7 @@ from toolbridge.conversation.events import (
 from toolbridge.conversation.parts import Native, Part, Reasoning, Text, ToolCall, with_streamed_text
 
 HELD_CHARACTERS = 1024
+_ABOUT_A_PART = (PartStart, Delta, PartEnd, Unknown)
 
 
 class _Slot:
@@ -77,16 +78,25 @@ class ReplyBuilder:
                 self._hold_delta(slot, event)
             elif self._client:
                 self._client(event if slot.index == event.index else Delta(slot.index, event.text))
-            return
-        if self.current.ending is None:
+        elif self.current.ending is None:
             self.current.send(event)
-            self._take(event)
+            if type(event) is PartStart:
+                self._start_part(event)
+            elif type(event) is PartEnd:
+                self._end_part(event)
+            elif type(event) is Start:
+                (self._emit if self.has_output else self._held.append)(event)
+            elif type(event) is Unknown:
+                is_released = self.has_output if event.index is None else self._slots[event.index].index is not None
+                (self._emit if is_released else self._held.append)(event)
 
     def accept(self) -> None:
         """Release all that is held. A call that was cut short is dropped, since the client has not seen it."""
-        for slot in self._slots.values():
-            slot.is_dropped |= slot.index is None and type(slot.part) is ToolCall and not slot.has_ended
-        self._release()
+        if self._held:
+            for slot in self._slots.values():
+                if not slot.has_ended and slot.index is None and type(slot.part) is ToolCall:
+                    slot.is_dropped = True
+            self._release()
 
     def prepare_retry(self) -> None:
         """Keep the current reply's visible text and reasoning, and drop the rest, so that another can follow it."""
@@ -103,10 +113,10 @@ class ReplyBuilder:
     def add(self, part: Text | Native) -> None:
         """Add a whole part that is not from the current upstream reply."""
         index = -1 - len(self._slots)
-        self._take(PartStart(index, Text("") if isinstance(part, Text) else part))
+        self._start_part(PartStart(index, Text("") if isinstance(part, Text) else part))
         if isinstance(part, Text):
             self.send(Delta(index, part.text))
-        self._take(PartEnd(index, part))
+        self._end_part(PartEnd(index, part))
 
     def clear(self) -> None:
         """Forget everything, so that another model can answer. The reply must not be committed."""
@@ -115,24 +125,14 @@ class ReplyBuilder:
 
     def finish(self, ending: Finish) -> None:
         self.accept()
-        if any(not slot.has_ended and type(slot.part) is not ToolCall for slot in self._slots.values()):
-            raise RuntimeError("the reply finished with a part still open")
+        for slot in self._slots.values():
+            if not slot.has_ended and type(slot.part) is not ToolCall:
+                raise RuntimeError("the reply finished with a part still open")
         self._emit(ending)
 
     def fail(self, error: ApiError) -> None:
         if not self.reply.ending:
             self._emit(Failure(error))
-
-    def _take(self, event: Event) -> None:
-        match event:
-            case PartStart():
-                self._start_part(event)
-            case PartEnd():
-                self._end_part(event)
-            case Start() | Unknown():
-                index = event.index if type(event) is Unknown else None
-                is_released = self.has_output if index is None else self._slots[index].index is not None
-                (self._emit if is_released else self._held.append)(event)
 
     def _start_part(self, event: PartStart) -> None:
         if event.index in self._slots:
@@ -148,10 +148,12 @@ class ReplyBuilder:
             self._release()
 
     def _hold_delta(self, slot: _Slot, event: Delta) -> None:
+        slot.is_visible = slot.is_visible or not event.text.isspace()
+        if self._client is None:  # a whole reply is made of its PartEnds
+            return
         self._held.append(event)
         slot.size += len(event.text)
-        slot.is_visible = slot.is_visible or not event.text.isspace()
-        if self._client is None or (self.calls_only and type(slot.part) is not ToolCall):
+        if self.calls_only and type(slot.part) is not ToolCall:
             return
         if slot.size > HELD_CHARACTERS if self._is_holding_call else slot.is_visible:
             self._release()
@@ -173,10 +175,9 @@ class ReplyBuilder:
 
     def _emit(self, event: Event) -> None:
         """Pass an event on, under its index in the client's reply."""
-        if isinstance(event, Start):
-            if self._has_started:
-                return
-        elif not isinstance(event, Finish | Failure) and event.index is not None:
+        if type(event) is Start and self._has_started:
+            return
+        if isinstance(event, _ABOUT_A_PART) and event.index is not None:
             slot = self._slots[event.index]
             if slot.is_dropped:
                 return

@@ -125,7 +125,11 @@ class ResponsesReader(ReplyReader):
         if status in ("queued", "in_progress", "cancelled"):
             out.fail(ApiError("server", f"The upstream's response is {status}, not finished."))
             return
-        self._complete_all(list(body.get("output") or ()))
+        if self._items:
+            self._complete_streamed(list(body.get("output") or ()))
+        else:
+            for fields in body.get("output") or ():
+                self._complete(self._begin(fields, None), fields)
         why = (body.get("incomplete_details") or {}).get("reason")
         out.check_overflow(why)
         is_cut = status == "incomplete" or out.reached_limit  # llama.cpp says "completed" even then
@@ -135,7 +139,7 @@ class ResponsesReader(ReplyReader):
     def close(self, *, said_done: bool) -> None:
         """Do nothing: only a final event finishes a response."""
 
-    def _complete_all(self, output: list[Json]) -> None:
+    def _complete_streamed(self, output: list[Json]) -> None:
         """Match final items with streamed ones. Where ids repeat or change, the order in a type decides."""
         unmatched: dict[str, dict[_Item, None]] = {}
         for item in reversed(self._items):
