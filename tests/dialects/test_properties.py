@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.leaks import DIALECTS, leak
-from tests.support.lifting import lift_once
+from tests.support.lifting import TOOLS, lift_once
 from toolbridge.conversation.events import PartStart
 from toolbridge.conversation.parts import Reasoning, ReasoningState, Text
+from toolbridge.dialects.detect import is_plain
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=400)
 
@@ -44,6 +45,15 @@ def test_any_split_gives_the_same_as_the_whole(text, split, parser, reason, flag
     options = {"parser": parser, "reason": reason, "results": results} | dict.fromkeys(flags, True)
     whole, pieces = lift_once(kind(text), **options), lift_once(kind(text), split=split, **options)
     assert (pieces.parts, pieces.ending, pieces.notes) == (whole.parts, whole.ending, whole.notes)
+
+
+@quick
+@given(st.sampled_from(["", "a", "s", "`"]), soup, st.integers(1, 60), parsers, st.booleans())
+def test_the_lifter_changes_nothing_in_a_text_that_is_called_plain(first, rest, length, parser, recovery):
+    text = (first + rest)[:length] or "a"
+    if is_plain(text, parser, TOOLS):
+        outcome = lift_once(Text(text), parser=parser, recovery=recovery)
+        assert (outcome.parts, outcome.ending, outcome.notes) == ([Text(text)], "stop", [])
 
 
 @quick

@@ -1,14 +1,20 @@
 """An answer that is nothing but calls in JSON or Python, with no markers or in a wrapper that no dialect has."""
 
 import re
+from collections.abc import Iterable
 
 from toolbridge.dialects.call import Call
 from toolbridge.dialects.grammar import json_call, python_call
 from toolbridge.jsonstream import Cursor, Malformed, Reading
 
-FIRST_CHARACTERS = ("{", "[", "<")
+_FIRST_CHARACTERS = ("{", "[", "<")
 _TAG_NAME = re.compile(r"[\w:-]*")
 _WRAPPER = re.compile("tool|func|call|action|invoke|json|xml|response", re.IGNORECASE)
+
+
+def starts(first: str, tool_names: Iterable[str]) -> list[str]:
+    """The ways in which a bare call can start with this character."""
+    return [first] if first in _FIRST_CHARACTERS else [f"{name}(" for name in tool_names if name[:1] == first]
 
 
 def bare_calls(cursor: Cursor, call: Call) -> Reading[None]:

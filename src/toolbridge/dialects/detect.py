@@ -1,4 +1,4 @@
-"""Questions about a whole reply's text: does it look like a call, and is it one call in a code fence?"""
+"""Questions about a whole reply's text: is it plain, does it look like a call, is it one call in a code fence?"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -8,8 +8,9 @@ from toolbridge.conversation.parts import ToolCall
 from toolbridge.conversation.request import Tool
 from toolbridge.dialects.arguments import fits
 from toolbridge.dialects.families import FAMILIES
+from toolbridge.dialects.lexicon import lexicon
 from toolbridge.dialects.quoting import Quoting
-from toolbridge.dialects.scanner import Scanner
+from toolbridge.dialects.scanner import Scanner, begins_plainly
 from toolbridge.jsonstream import Markers
 
 # Harmony has no opener of its own for a call: the recipient in a header makes it one.
@@ -21,11 +22,19 @@ _BARE_CALL = re.compile(
 _CALL_KEYS = (re.compile(r"""["']name["']\s*+:"""), re.compile(r"""["'](?:arguments|parameters|args)["']\s*+:"""))
 
 
+def is_plain(text: str, parser: str, offered: dict[str, Tool]) -> bool:
+    """Whether a whole answer, which must not be empty, surely has nothing to lift."""
+    known = lexicon(parser)
+    return begins_plainly(text, known, offered) and not known.markers.pattern.search(text)
+
+
 def looks_like_call(text: str) -> bool:
     """Whether the text has a dialect's opener that is not quoted, or is nothing but a call, fenced or in bare JSON."""
-    text = _inside_fence(text) or text.strip()
+    text = inside_fence(text) or text.strip()
     if _BARE_CALL.match(text) and text.endswith(("}", "]", ">")) and all(key.search(text) for key in _CALL_KEYS):
         return True
+    if not _OPENERS.pattern.search(text):
+        return False
     quoting, start = Quoting(), 0
     for opener in _OPENERS.pattern.finditer(text):
         quoting.prose.append(text[start : opener.start()])
@@ -42,7 +51,7 @@ def fenced_call(
 
     `results` gives the tool results and user messages. A call that repeats one of them does not count.
     """
-    if not (code := _inside_fence(text)):
+    if not (code := inside_fence(text)):
         return None
     reply = Reply()
     scanner = Scanner(reply.send, offered, results=results, recovery=True)
@@ -54,7 +63,8 @@ def fenced_call(
     return None
 
 
-def _inside_fence(text: str) -> str:
+def inside_fence(text: str) -> str:
+    """The code, if the text is nothing but one code fence."""
     text = text.strip()
-    opener = _FENCE.match(text)
+    opener = text.endswith(("```", "~~~")) and _FENCE.match(text)
     return text[opener.end() : -len(opener[1])].strip() if opener and text.endswith(opener[1]) else ""

@@ -47,6 +47,12 @@ class _Section(Enum):
 START, THINKING, ASSUMED, ANSWER, MESSAGES = _Section
 
 
+def begins_plainly(text: str, known: Lexicon, offered: dict[str, Tool]) -> bool:
+    """Whether an answer's first character rules out all that counts only at the start: reasoning and bare calls."""
+    first = text[0]
+    return not (first.isspace() or first in known.start_characters or bare.starts(first, offered))
+
+
 class Scanner:
     """Feed it a reply's text, then close it. It sends the events of Text, Reasoning and ToolCall parts."""
 
@@ -108,7 +114,8 @@ class PartScanner:
         if not text or self.is_overfull:
             return
         if self._reader is None:
-            if self._section is START and self._begins_plainly(text):
+            may_be_plain = self._section is START and not self._starts_in_reasoning
+            if may_be_plain and begins_plainly(text, self._lexicon, self._reply.offered):
                 self._section, self._idle = ANSWER, True
                 self.feed(text)
                 return
@@ -141,17 +148,6 @@ class PartScanner:
         if self._section is ASSUMED and finished:
             self.output.repeat_as_answer()
         self.output.close(ending, finished=finished and not self._reply.calls.error)
-
-    def _begins_plainly(self, text: str) -> bool:
-        if self._starts_in_reasoning or text[0].isspace() or text[0] in self._lexicon.start_characters:
-            return False
-        return not (self._reply.lifts_bare_calls and self._bare_starts(text[0]))
-
-    def _bare_starts(self, first: str) -> list[str]:
-        """The ways in which a bare call can start with this character."""
-        if first in bare.FIRST_CHARACTERS:
-            return [first]
-        return [f"{name}(" for name in self._reply.offered if name[:1] == first]
 
     # Prose
 
@@ -252,8 +248,10 @@ class PartScanner:
             return
         if start := (yield from cursor.peek(*known.beginnings)):
             yield from self._calls(start, known.beginnings[start])
-        elif self._reply.lifts_bare_calls and (yield from cursor.peek(*self._bare_starts((yield from cursor.char())))):
-            yield from self._calls(BARE, [("bare", bare.bare_calls)])
+        elif self._reply.lifts_bare_calls:
+            starts = bare.starts((yield from cursor.char()), self._reply.offered)
+            if (yield from cursor.peek(*starts)):
+                yield from self._calls(BARE, [("bare", bare.bare_calls)])
 
     # Markup
 

@@ -7,7 +7,7 @@ from toolbridge.conversation.events import Delta, Event, Failure, PartStart, Sen
 from toolbridge.conversation.parts import Reasoning, Text
 from toolbridge.conversation.request import Request
 
-_PROSE_CHARACTERS = 8192  # this many in a row must be one passage, repeated
+PROSE_CHARACTERS = 8192  # this many in a row must be one passage, repeated
 _CODE_CHARACTERS = 65536  # in a code block, where data may well repeat
 _MIN_REPEATS = 4
 _CHECK_EVERY = 2048  # characters
@@ -40,18 +40,16 @@ class RepetitionGuard:
                 if self._until_check <= 0 and self._is_repeating():
                     self._fail(event)
                     return
-        elif type(event) is PartStart and isinstance(event.part, Text | Reasoning):
+        elif type(event) is PartStart and type(event.part) in (Text, Reasoning):
             self._index, self._pieces, self._tail, self._fences = event.index, [], "", 0
-            self._until_check = _PROSE_CHARACTERS
+            self._until_check = PROSE_CHARACTERS
         self._send(event)
 
     def _is_repeating(self) -> bool:
         text = self._tail + "".join(self._pieces)
         self._fences += text.count("```") - self._tail.count("```")
         self._tail, self._pieces, self._until_check = text[-_CODE_CHARACTERS:], [], _CHECK_EVERY
-        return (
-            bool(_period(text, _CODE_CHARACTERS if self._fences % 2 else _PROSE_CHARACTERS)) and not self._was_asked()
-        )
+        return bool(_period(text, _CODE_CHARACTERS if self._fences % 2 else PROSE_CHARACTERS)) and not self._was_asked()
 
     def _was_asked(self) -> bool:
         last = self._request.messages[-1]
@@ -66,9 +64,9 @@ class RepetitionGuard:
 
 def without_repeats(text: str) -> str:
     """Return the text up to where it begins to repeat, with the repeated passage once."""
-    if not (period := _period(text, _PROSE_CHARACTERS)):
+    if not (period := _period(text, PROSE_CHARACTERS)):
         return text
-    low, high = 0, len(text) - _PROSE_CHARACTERS  # the repetition starts somewhere between these
+    low, high = 0, len(text) - PROSE_CHARACTERS  # the repetition starts somewhere between these
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if text.startswith(text[middle + period :], middle) else (middle + 1, high)

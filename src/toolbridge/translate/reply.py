@@ -8,9 +8,9 @@ from toolbridge import sse
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Delta, Event, Failure, Finish, PartEnd, PartStart, Send, Start, Usage
 from toolbridge.conversation.notes import NoteCode
-from toolbridge.conversation.parts import Part, ToolCall, text_of
+from toolbridge.conversation.parts import Part, Text, ToolCall, text_of
 from toolbridge.conversation.tokens import estimate_reply
-from toolbridge.dialects.detect import fenced_call
+from toolbridge.dialects.detect import fenced_call, is_plain
 from toolbridge.dialects.echoes import quotable_texts
 from toolbridge.dialects.lifter import Lifter
 from toolbridge.jsontext import plain
@@ -20,7 +20,7 @@ from toolbridge.protocols.decoder import ReplyDecoder
 from toolbridge.protocols.responses.compaction import Compactor
 from toolbridge.quirks import Overrides
 from toolbridge.recovery import may_ask_again
-from toolbridge.recovery.repetition import RepetitionGuard
+from toolbridge.recovery.repetition import PROSE_CHARACTERS, RepetitionGuard
 from toolbridge.repair.arguments import ArgumentRepair
 from toolbridge.repair.labels import Labeller
 from toolbridge.repair.stops import StopSequences
@@ -28,6 +28,8 @@ from toolbridge.secrets.restore import Restorer
 from toolbridge.translate.endings import checked, completed_usage
 from toolbridge.translate.reply_builder import HELD_CHARACTERS, ReplyBuilder
 from toolbridge.translate.request import Prepared
+
+_ONE_PART = (Start, PartStart, Delta, PartEnd, Finish)
 
 
 class ReplyPath:
@@ -38,46 +40,23 @@ class ReplyPath:
 
     def __init__(self, prepared: Prepared, builder: ReplyBuilder, limit: int = sse.MAX_EVENT_BYTES) -> None:
         context, request, target = prepared.context, prepared.request, prepared.target
-        notes, quirks, recovery = context.notes, target.quirks, target.recovery and may_ask_again(request)
-        may_call = not request.tool_choice or request.tool_choice.mode != "none"
-        builder.begin(hold_calls=recovery)
+        quirks, may_call = target.quirks, not request.tool_choice or request.tool_choice.mode != "none"
+        self._recovery = target.recovery and may_ask_again(request)
+        builder.begin(hold_calls=self._recovery)
         self.reply = builder.current
         self.prepared = prepared
+        self._builder = builder
         self._offered = prepared.repaired.offered if may_call else {}
+        self._parser = (
+            "hermes" if quirks.tool_call_parser == "off" and quirks.prompted_tools else quirks.tool_call_parser
+        )
         self._assembler = Assembler(
-            notes, native=context.native, output_limit=prepared.fields.get(quirks.max_tokens_field)
+            context.notes, native=context.native, output_limit=prepared.fields.get(quirks.max_tokens_field)
         )
         self._decoder = ReplyDecoder(target.protocol, self._assembler, limit)
+        self._head: Send | None = None  # the first stage, once the first events have come
         self._lifter: Lifter | None = None
-
-        head: Send = builder.send
-        if request.compact:
-            head = Compactor(head).send
-        if recovery:
-            head = RepetitionGuard(head, request).send
-        if prepared.secrets:
-            head = Restorer(head, prepared.secrets).send
-        head = Labeller(head, prepared.repaired, context).send
-        if offered := prepared.repaired.offered:
-            hold = HELD_CHARACTERS if recovery else 0
-            whole_numbers = request.protocol == responses.NAME  # Codex declares `number`, and then reads integers
-            head = ArgumentRepair(head, offered=offered, notes=notes, hold=hold, whole_numbers=whole_numbers).send
-        if quirks.tool_call_parser != "off" or quirks.prompted_tools:
-            self._lifter = Lifter(
-                head,
-                parser="hermes" if quirks.tool_call_parser == "off" else quirks.tool_call_parser,
-                offered=self._offered,
-                results=partial(quotable_texts, request.messages),
-                starts_in_reasoning=quirks.starts_in_reasoning,
-                notes=notes,
-                recovery=recovery,
-                json_output=request.output_format is not None,
-            )
-            head = self._lifter.send
-        # The upstream's own protocol is trusted with the sequences that it was sent.
-        is_trusted = not request.stop or (context.native and prepared.repaired.request.stop == request.stop)
-        self._stops = None if is_trusted else StopSequences(head, request.stop)
-        self._head = self._stops.send if self._stops else head
+        self._stops: StopSequences | None = None
 
     @property
     def answer(self) -> str:
@@ -120,8 +99,9 @@ class ReplyPath:
 
     def fenced_call(self) -> ToolCall | None:
         """Return the call, if the reply's text is nothing but one call in a code fence."""
-        results = partial(quotable_texts, self.prepared.request.messages)
-        return fenced_call(self.answer, self._offered, results=results) if self._lifter else None
+        if self._parser == "off":
+            return None
+        return fenced_call(self.answer, self._offered, results=partial(quotable_texts, self.prepared.request.messages))
 
     def with_only(self, call: ToolCall, builder: ReplyBuilder) -> ReplyPath:
         """Return a finished path whose reply, in place of this one's, is just this call."""
@@ -146,11 +126,61 @@ class ReplyPath:
             self._send([Failure(error, event.usage) if isinstance(event, Failure) else event for event in events])
 
     def _send(self, events: list[Event]) -> None:
-        head, reply = self._head, self.reply
+        if not events:
+            return
+        if (head := self._head) is None:
+            head = self._head = self._builder.send if self._is_plain_answer(events) else self._stages()
         for event in events:
             head(event)
+        reply = self.reply
         if type(reply.ending) is Finish:
             reply.ending = checked(reply.ending, reply.parts, self.prepared)
+
+    def _is_plain_answer(self, events: list[Event]) -> bool:
+        """Whether the events are a whole reply of one text that no stage would change, so that none is needed."""
+        end, prepared, request = events[len(events) - 2], self.prepared, self.prepared.request
+        if not (type(end) is PartEnd and type(end.part) is Text and tuple(map(type, events)) == _ONE_PART):
+            return False
+        if request.stop or request.compact or prepared.secrets or prepared.target.quirks.starts_in_reasoning:
+            return False
+        text = end.part.text
+        return 0 < len(text) < PROSE_CHARACTERS and (
+            self._parser == "off" or is_plain(text, self._parser, self._offered)
+        )
+
+    def _stages(self) -> Send:
+        """Chain the stages that the request calls for, from the last to the first, and return the first."""
+        prepared, recovery = self.prepared, self._recovery
+        context, request, notes = prepared.context, prepared.request, prepared.context.notes
+        head: Send = self._builder.send
+        if request.compact:
+            head = Compactor(head).send
+        if recovery:
+            head = RepetitionGuard(head, request).send
+        if prepared.secrets:
+            head = Restorer(head, prepared.secrets).send
+        head = Labeller(head, prepared.repaired, context).send
+        if offered := prepared.repaired.offered:
+            hold = HELD_CHARACTERS if recovery else 0
+            whole_numbers = request.protocol == responses.NAME  # Codex declares `number`, and then reads integers
+            head = ArgumentRepair(head, offered=offered, notes=notes, hold=hold, whole_numbers=whole_numbers).send
+        if self._parser != "off":
+            self._lifter = Lifter(
+                head,
+                parser=self._parser,
+                offered=self._offered,
+                results=partial(quotable_texts, request.messages),
+                starts_in_reasoning=prepared.target.quirks.starts_in_reasoning,
+                notes=notes,
+                recovery=recovery,
+                json_output=request.output_format is not None,
+            )
+            head = self._lifter.send
+        # The upstream's own protocol is trusted with the sequences that it was sent.
+        if request.stop and not (context.native and prepared.repaired.request.stop == request.stop):
+            self._stops = StopSequences(head, request.stop)
+            head = self._stops.send
+        return head
 
     def detected_quirks(self) -> Overrides:
         """Return the quirks that this reply shows its upstream to have."""
