@@ -57,7 +57,7 @@ def outcome(request, target, prefix=None):
         prepared.body,
         sorted(map(repr, notes)),
         prepared.context.states,
-        prepared.repaired.ids.taken,
+        prepared.repaired.call_ids,
         prepared.secrets,
     )
 
@@ -125,6 +125,28 @@ def test_what_follows_the_history_may_change():
     renamed = [{"type": "function", "name": "read"}, {"type": "namespace", "name": "n", "tools": []}]
     for extra in ({}, {"instructions": None}, {"instructions": "Other."}, {"tools": renamed}, {"tools": []}):
         read_both_ways(cache, "responses", encoded("responses", steps, **extra))
+
+
+def test_tools_are_translated_once_and_any_change_in_them_is_seen():
+    cache, steps = PrefixCache(), [step("responses", number) for number in range(20)]
+    read, patch = {"type": "function", "name": "read"}, {"type": "custom", "name": "apply_patch"}
+    changes = [
+        {"tools": [read | {"description": "Reads."}, patch]},
+        {"tools": [read | {"parameters": {"type": "object", "properties": {"path": {}}}}, patch]},
+        {"tools": [patch, read]},
+        {"tools": [read, patch, {"type": "web_search"}]},
+        {"tool_choice": {"type": "function", "name": "read"}},
+        {"tool_choice": {"type": "allowed_tools", "tools": [read]}},
+    ]
+    usual = encoded("responses", steps, tools=[read, patch])
+    for change in changes:
+        read_both_ways(cache, "responses", usual)
+        read_both_ways(cache, "responses", encoded("responses", steps, **{"tools": [read, patch]} | change))
+    for target in TARGETS:
+        read_both_ways(cache, "responses", usual, target)
+    readings = [cache.read(PROTOCOLS["openai-responses"], usual, "owner") for _ in range(2)]
+    one, other = (prepare(request, TARGETS[0], Notes(), prefix).repaired for request, prefix in readings)
+    assert one.offered is other.offered
 
 
 def test_tools_that_the_prefix_declares_are_kept():

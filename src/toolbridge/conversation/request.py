@@ -23,7 +23,21 @@ class Message(Struct, frozen=True, gc=False):
 
 def count_system_messages(messages: list[Message]) -> int:
     """Return how many system and developer messages come before the first other one."""
-    return next((at for at, message in enumerate(messages) if message.role in ("user", "assistant")), len(messages))
+    for at, message in enumerate(messages):
+        if message.role in ("user", "assistant"):
+            return at
+    return len(messages)
+
+
+def opening_parts(messages: list[Message]) -> list[Part]:
+    """Return all that the user said before the first reply."""
+    parts: list[Part] = []
+    for message in messages:
+        if message.role == "assistant":
+            break
+        if message.role == "user":
+            parts += message.parts
+    return parts
 
 
 class Grammar(Struct):

@@ -1,50 +1,39 @@
 """Which parts of a request an upstream can take, and what replaces those that it cannot."""
 
 import base64
-from collections.abc import Collection
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.ids import stable_id
 from toolbridge.conversation.notes import NoteCode, Notes
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text
-from toolbridge.conversation.request import Request
 from toolbridge.jsontext import Json, is_blank
 from toolbridge.quirks import Quirks
 
 
-class TranslationContext:
+class TranslationContext(Struct):
     """What the repairs need to know when they translate one request for one upstream."""
 
-    def __init__(
-        self,
-        request: Request,
-        protocol: str,
-        issuer: str,
-        quirks: Quirks,
-        refused_states: Collection[str],
-        notes: Notes,
-    ) -> None:
-        self._request = request
-        self.protocol = protocol
-        self.issuer = issuer
-        self.quirks = quirks
-        self.notes = notes
-        self.native = request.protocol == protocol
-        self.native_features = self.native and quirks.native_features
-        self._refused_states = refused_states
-        self._session = request.session  # reasoning state may be bound to its conversation, and refused only there
-        self.states: list[str] = []  # fingerprints of the reasoning states that were sent
+    protocol: str
+    issuer: str
+    quirks: Quirks
+    native: bool  # the client speaks the upstream's protocol
+    native_features: bool  # and the upstream has all of it
+    session: str  # reasoning state may be bound to its conversation, and refused only there
+    refused_states: frozenset[str]
+    notes: Notes
+    states: list[str] = field(default_factory=list)  # fingerprints of the reasoning states that were sent
 
     @property
     def settings(self) -> tuple[object, ...]:
         """Equal for two contexts that treat the same parts alike."""
-        return self.protocol, self.native, self.issuer, self.quirks, self._session, frozenset(self._refused_states)
+        return self.protocol, self.native, self.issuer, self.quirks, self.session, self.refused_states
 
     def with_notes(self, notes: Notes) -> TranslationContext:
         """Return a copy that writes to these notes, and has sent no reasoning state yet."""
-        return TranslationContext(self._request, self.protocol, self.issuer, self.quirks, self._refused_states, notes)
+        return replace(self, notes=notes, states=[])
 
     def extras(self, extras: Json | None) -> Json | None:
         if self.native or not extras:
@@ -83,7 +72,7 @@ class TranslationContext:
             why = "another model wrote it"
         elif taken == "signed" and not state.data:
             why = "it has no signature"
-        elif (fingerprint := stable_id(self._session + (state.data[-128:] or part.text[:128]))) in self._refused_states:
+        elif (fingerprint := stable_id(self.session + (state.data[-128:] or part.text[:128]))) in self.refused_states:
             why = "the upstream refused it"
         else:
             self.states.append(fingerprint)

@@ -41,11 +41,11 @@ def can_split(messages: list[Message], at: int) -> bool:
 
 def _is_input(message: Message) -> bool:
     """Whether this is a user message that ends the assistant's turn for every upstream."""
-    parts = message.parts
+    parts, kinds = message.parts, set(map(type, message.parts))
     return (
         message.role == "user"
-        and any(isinstance(part, ToolResult | Media) or _has_words(part) for part in parts)
-        and not any(isinstance(part, ToolCall | Reasoning) for part in parts)
+        and kinds.isdisjoint((ToolCall, Reasoning))
+        and (ToolResult in kinds or Media in kinds or any(map(_has_words, parts)))
     )
 
 
@@ -180,7 +180,7 @@ class History:
         return True
 
     def _content(self, result: ToolResult) -> list[Part]:
-        return [part for part in self._context.parts(result.content) if isinstance(part, Text | Media | Native)]
+        return [part for part in self._context.parts(result.content) if isinstance(part, (Text, Media, Native))]
 
     def _without_media(self, content: list[Part]) -> list[Part]:
         if self._context.quirks.result_images or not (media := [part for part in content if type(part) is Media]):

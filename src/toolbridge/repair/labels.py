@@ -5,13 +5,14 @@ from msgspec.structs import replace
 from toolbridge.conversation.events import Event, PartEnd, PartStart, Send
 from toolbridge.conversation.parts import Reasoning, ReasoningState, ToolCall
 from toolbridge.repair.context import TranslationContext
+from toolbridge.repair.ids import CallIds
 from toolbridge.repair.request import Repaired
 
 
 class Labeller:
     def __init__(self, send: Send, repaired: Repaired, context: TranslationContext) -> None:
         self._send = send
-        self._offered, self._ids = repaired.offered, repaired.ids
+        self._offered, self._ids = repaired.offered, CallIds(context, repaired.call_ids)
         self._context = context
         self._call_ids: dict[int, str] = {}
         self._has_unmarked_reasoning = False

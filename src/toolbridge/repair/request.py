@@ -1,5 +1,7 @@
 """Fitting a request's settings to an upstream. The client's request is not changed: another attempt may need it."""
 
+from collections.abc import Set
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -8,14 +10,13 @@ from toolbridge.conversation.parts import Part, Reasoning, Text, ToolResult
 from toolbridge.conversation.request import EFFORTS, Message, OutputFormat, Request, Thinking, Tool, ToolChoice
 from toolbridge.quirks import Quirks
 from toolbridge.repair.context import TranslationContext
-from toolbridge.repair.ids import CallIds
 from toolbridge.repair.tools import Tools
 
 
 class Repaired(Struct):
     request: Request
     offered: dict[str, Tool]  # the client's tool, by each name that the model may call it
-    ids: CallIds
+    call_ids: Set[str]  # of the history's calls
 
 
 def repair(request: Request, model: str, messages: list[Message], tools: Tools, context: TranslationContext) -> Request:

@@ -14,7 +14,6 @@ from toolbridge.conversation.request import HostedTool, Request, Tool, ToolChoic
 from toolbridge.jsontext import plain
 from toolbridge.repair import schemas
 from toolbridge.repair.context import TranslationContext
-from toolbridge.repair.tool_search import loaded_tools
 
 _ONE_STRING = Raw(
     b'{"type":"object","properties":{"input":{"type":"string","description":"The tool\'s whole input, as raw text."}},'
@@ -26,16 +25,16 @@ _NO_SEARCH = "Web search is not available here. Say so plainly, and do not make 
 class Tools:
     """The tools as the upstream gets them, and the client's tool for each name."""
 
-    def __init__(self, request: Request, context: TranslationContext) -> None:
+    def __init__(self, request: Request, loaded: list[Tool], context: TranslationContext) -> None:
+        """`loaded` are those of the request's tools that the model may see."""
         self._context = context
         self.names: dict[tuple[str, str], str] = {}  # the upstream's, by the client's namespace and name
         self._namespaces: set[str] = set()
         self.offered: dict[str, Tool] = {}  # the client's tool, by each name that the model may call it
         self.instructions: list[str] = []  # what the model must be told about tools that it lacks
-        self.freeform = {tool.name for tool in request.tools if tool.kind == "freeform"}
+        self.freeform = {tool.name for tool in loaded if tool.kind == "freeform"}
         choice = request.tool_choice
         allowed = choice.allowed if choice else None
-        loaded = request.tools if context.native_features else loaded_tools(request)
         self.sent = [self._offer(tool) for tool in loaded if allowed is None or tool.name in allowed]
         if len(self.names) < len(self.sent):
             context.notes.repair(NoteCode.TOOL_REPEATED, "a tool that was declared twice was offered once")
@@ -43,7 +42,7 @@ class Tools:
         if len(loaded) < len(request.tools):
             context.notes.repair(NoteCode.TOOL_SEARCH_EMULATED, "deferred tools that no search found were left out")
         self._allow_short_names()
-        self.hosted = self._hosted(request)
+        self.hosted = self._hosted(request) if request.hosted_tools else []
         self.choice = self._choice(choice) if choice else None
 
     def upstream_name(self, call: ToolCall) -> tuple[str, str]:
@@ -95,7 +94,8 @@ class Tools:
         for name, tool in self.offered.items():
             if name != tool.name and tool.name not in self.offered:
                 short[tool.name] = None if tool.name in short else tool
-        self.offered |= {name: tool for name, tool in short.items() if tool}
+        if short:
+            self.offered |= {name: tool for name, tool in short.items() if tool}
 
     def _hosted(self, request: Request) -> list[HostedTool]:
         context, kept = self._context, []

@@ -14,16 +14,20 @@ from typing import Any
 import msgspec
 from cachetools import LRUCache
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.ids import new_id
 from toolbridge.conversation.notes import Notes
 from toolbridge.conversation.parts import Native, Text
-from toolbridge.conversation.request import Message, Request, count_system_messages
+from toolbridge.conversation.request import Message, Request, Tool, count_system_messages
 from toolbridge.jsontext import Json, encode
 from toolbridge.protocols.protocol import Protocol
 from toolbridge.quirks import Quirks
+from toolbridge.repair.context import TranslationContext
 from toolbridge.repair.history import can_split
+from toolbridge.repair.tool_search import loaded_tools
+from toolbridge.repair.tools import Tools
 
 # A pure function of some messages and of the state that the messages before them left.
 type Step[State, Output] = Callable[[list[Message], State, Notes], tuple[Output, State]]
@@ -48,6 +52,13 @@ class _Result[Output, State](Struct, frozen=True):
     notes: Notes
 
 
+class _Tools(Struct, frozen=True):
+    settings: object  # all else that their translation depends on
+    loaded: list[Tool]
+    translated: Tools
+    notes: Notes
+
+
 class CachedPrefix:
     """The start of one conversation: its bytes, its messages, and what each step made of them."""
 
@@ -62,6 +73,7 @@ class CachedPrefix:
         self.grow_at = _MIN_GROWTH  # the size of the uncached bytes at which more of them are cached
         self.held_bytes = 0  # of the bodies that the pieces and the messages point into
         self.results: dict[str, _Result[Any, Any]] = {}  # by step
+        self.tools: _Tools | None = None  # of the latest request
 
     def is_at(self, body: bytes, offset: int) -> bool:
         # Conversations often begin alike, so the last piece tells them apart soonest.
@@ -151,6 +163,25 @@ def run_step[State, Output](
     notes.include(result.notes)
     tail, state = step(messages[end:], result.state, notes)
     return [head, *result.outputs, tail], state
+
+
+def translate_tools(request: Request, context: TranslationContext, prefix: CachedPrefix | None) -> Tools:
+    """Return the request's tools for the upstream. An agent offers the same ones on nearly every turn."""
+    loaded = request.tools if context.native_features else loaded_tools(request)
+    if prefix is None:
+        return Tools(request, loaded, context)
+    settings = context.settings, len(request.tools), request.hosted_tools, request.tool_choice
+    if not ((cached := prefix.tools) and cached.settings == settings and cached.loaded == loaded):
+        loaded, notes = list(map(_detached, loaded)), Notes()
+        cached = prefix.tools = _Tools(settings, loaded, Tools(request, loaded, context.with_notes(notes)), notes)
+    context.notes.include(cached.notes)
+    return cached.translated
+
+
+def _detached(tool: Tool) -> Tool:
+    """Return a copy that does not keep its request's whole body in memory."""
+    description = tool.description.copy() if isinstance(tool.description, Raw) else tool.description
+    return replace(tool, description=description, schema=tool.schema.copy())
 
 
 @cache

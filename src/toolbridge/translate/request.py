@@ -1,7 +1,6 @@
 """Translating a request: mask, repair, write."""
 
 from functools import partial
-from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,15 +12,15 @@ from toolbridge.jsontext import Json, encode
 from toolbridge.repair.context import TranslationContext
 from toolbridge.repair.fields import adjusted
 from toolbridge.repair.history import closing_messages
-from toolbridge.repair.ids import CallIds
 from toolbridge.repair.images import with_newest_images
 from toolbridge.repair.request import Repaired, repair
-from toolbridge.repair.tools import Tools
 from toolbridge.secrets.mask import Masker
-from toolbridge.translate.prefix_cache import CachedPrefix, run_step
+from toolbridge.translate.prefix_cache import CachedPrefix, run_step, translate_tools
 from toolbridge.translate.prompted_tools import prompt_quirks, with_tools_in_prompt
 from toolbridge.translate.target import Target
 from toolbridge.translate.turns import TurnState, translate_turns, turn_settings
+
+_NO_TURNS = TurnState()
 
 
 class Prepared(Struct):
@@ -52,7 +51,17 @@ def prepare(request: Request, target: Target, notes: Notes, prefix: CachedPrefix
     protocol, quirks = target.protocol, target.quirks
     if quirks.prompted_tools:
         quirks = prompt_quirks(quirks)
-    context = TranslationContext(request, protocol.name, target.issuer, quirks, target.refused_states, notes)
+    native = request.protocol == protocol.name
+    context = TranslationContext(
+        protocol=protocol.name,
+        issuer=target.issuer,
+        quirks=quirks,
+        native=native,
+        native_features=native and quirks.native_features,
+        session=request.session,
+        refused_states=target.refused_states,
+        notes=notes,
+    )
     secrets: dict[str, str] = {}
     try:
         if target.masker:
@@ -75,24 +84,24 @@ def _mask(
     # The other fields come first: the model may repeat a secret from them, and its reply returns in the history.
     request, state = masker.mask_fields(request, notes)
     runs, state = run_step("mask", masker.mask_messages, masker, request.messages, state, notes, prefix)
-    return replace(request, messages=list(chain(*runs))) if state.secrets else request, state.secrets
+    return replace(request, messages=[*run for run in runs]) if state.secrets else request, state.secrets
 
 
 def _repair(
     request: Request, target: Target, context: TranslationContext, prefix: CachedPrefix | None
 ) -> tuple[Repaired, list[Json]]:
     """Return the repaired request and its written turns."""
-    tools = Tools(request, context)
-    step, settings = partial(translate_turns, target, tools, context), turn_settings(target, tools, context)
+    tools = translate_tools(request, context, prefix)
+    step, settings = partial(translate_turns, target, tools, context), prefix and turn_settings(target, tools, context)
     messages, limit = request.messages, context.quirks.max_images
     if limit is not None:
         messages = with_newest_images(messages, limit, context.notes)
-    runs, state = run_step("translate", step, settings, messages, TurnState(), context.notes, prefix)
-    messages, turns = list(chain(*(run.messages for run in runs))), list(chain(*(run.written for run in runs)))
-    closing = closing_messages(messages, context)
-    turns += target.protocol.write_turns(closing, context.native, context.quirks)
+    runs, state = run_step("translate", step, settings, messages, _NO_TURNS, context.notes, prefix)
+    messages, turns = [*run.messages for run in runs], [*run.written for run in runs]
+    if closing := closing_messages(messages, context):
+        turns += target.protocol.write_turns(closing, context.native, context.quirks)
     context.states += state.reasoning_states
     sent = repair(request, target.model, messages + closing, tools, context)
     if context.quirks.prompted_tools:
         sent = with_tools_in_prompt(sent, context.quirks.tool_call_parser, context.notes)
-    return Repaired(sent, tools.offered, CallIds(context, state.call_ids)), turns
+    return Repaired(sent, tools.offered, state.call_ids), turns

@@ -1,7 +1,5 @@
 """The upstream model that a request is translated for."""
 
-from collections.abc import Collection
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -19,7 +17,7 @@ class Target(Struct, frozen=True):
     model: str
     quirks: Quirks
     issuer: str  # names the upstream and model in the reasoning state that they issue
-    refused_states: Collection[str] = ()
+    refused_states: frozenset[str] = frozenset()
     masker: Masker | None = None
     recovery: bool = False  # whether the model may be asked again after a slip
 

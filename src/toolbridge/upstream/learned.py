@@ -49,10 +49,9 @@ class _Observation(Struct):
 
 class Learned:
     def __init__(self, model: str) -> None:
-        # Fingerprints of reasoning state that the upstream refused. Each belongs to one conversation.
-        self.refused_states: TTLCache[str, None] = TTLCache(_MAX_REFUSED_STATES, DETECTED_SECONDS)
         self.has_seen_call = False
         self._model = model
+        self._refused_states: TTLCache[str, None] | None = None  # most upstreams never refuse one
         self._observations: dict[str, _Observation] = {}  # the latest last
         self._false_alarms: dict[str, tuple[int, float]] = {}  # how many each signal gave, and when they expire
 
@@ -60,6 +59,11 @@ class Learned:
     def observed(self) -> Overrides:
         """The quirks that any conversation has shown."""
         return merge(*(observation.quirks for observation in self._current()))
+
+    @property
+    def refused_states(self) -> frozenset[str]:
+        """Fingerprints of reasoning state that the upstream refused. Each belongs to one conversation."""
+        return frozenset(self._refused_states or ())
 
     def quirks_for(self, conversation: str) -> Overrides:
         if not self._observations:
@@ -80,11 +84,13 @@ class Learned:
             del self._observations[next(iter(self._observations))]
 
     def refuse_states(self, fingerprints: list[str]) -> None:
-        self.refused_states.update(dict.fromkeys(fingerprints))
+        if fingerprints:
+            self._refused_states = self._refused_states or TTLCache(_MAX_REFUSED_STATES, DETECTED_SECONDS)
+            self._refused_states.update(dict.fromkeys(fingerprints))
 
     def trusts(self, signal: str) -> bool:
         """Return whether a sign of a lost call, such as a token count, is still reliable on this server."""
-        return self._count_false_alarms(signal) < _FALSE_ALARMS_TO_DISTRUST
+        return signal not in self._false_alarms or self._count_false_alarms(signal) < _FALSE_ALARMS_TO_DISTRUST
 
     def false_alarm(self, signal: str) -> None:
         self._false_alarms[signal] = self._count_false_alarms(signal) + 1, time.monotonic() + REFUSED_SECONDS

@@ -34,6 +34,7 @@ class Upstream:
         self.discovery: asyncio.Task[ApiError | None] | None = None
         self._secrets = secrets
         self._targets: LRUCache[str, Target] = LRUCache(16)
+        self._default_targets: dict[str, Target] = {}  # with nothing learned; apart, since a dict is quicker
         self._masker = None
         if model.mask_secrets:
             own_keys = [secrets.owner_key, *secrets.variables.values()]
@@ -64,7 +65,7 @@ class Upstream:
             quirks = merge(self.ollama.quirks, quirks)
         if trial:
             quirks = merge(quirks, trial)
-        if (target := self._targets.get(name := f"{self.protocol.name} {quirks}")) is None:
-            target = target_of(self.model, self.protocol, quirks)
-            target = self._targets[name] = replace(target, refused_states=states, masker=self._masker)
-        return replace(target, refused_states={*states, *refused}) if refused else target
+        targets = self._targets if quirks else self._default_targets
+        if (target := targets.get(name := f"{self.protocol.name} {quirks or ''}")) is None:
+            target = targets[name] = replace(target_of(self.model, self.protocol, quirks), masker=self._masker)
+        return replace(target, refused_states=states.union(refused)) if states or refused else target

@@ -1,10 +1,8 @@
 """One attempt: wait for a slot, translate the request, send it, and record how it went."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack
-
-from msgspec.structs import replace
 
 from toolbridge import pricing
 from toolbridge.conversation.errors import ApiError
@@ -19,14 +17,18 @@ from toolbridge.store.records import Attempt, AttemptBodies, RequestRecord
 from toolbridge.translate.reply import ReplyPath
 from toolbridge.translate.reply_builder import ReplyBuilder
 from toolbridge.translate.request import Prepared, prepare
+from toolbridge.upstream.slots import Slots
 lazy from toolbridge.gateway.machine_slots import machine_slot
 
 _MIN_QUEUE_SECONDS = 0.1
 
 
-async def send(request: Request, reply: ReplyBuilder, context: Context) -> Outcome:
-    if (slots := context.upstream.slots) is None:
-        return await _attempt(request, reply, context)
+def send(request: Request, reply: ReplyBuilder, context: Context) -> Awaitable[Outcome]:
+    slots = context.upstream.slots
+    return _attempt(request, reply, context) if slots is None else _attempt_in_slot(request, reply, context, slots)
+
+
+async def _attempt_in_slot(request: Request, reply: ReplyBuilder, context: Context, slots: Slots) -> Outcome:
     async with AsyncExitStack() as held:
         key, timeout, began = context.record.key, context.upstream.model.queue_timeout, time.monotonic()
         try:
@@ -45,7 +47,6 @@ async def _attempt(request: Request, reply: ReplyBuilder, context: Context) -> O
     gateway, record, target = context.gateway, context.record, context.target
     model = context.upstream.model
     await pricing.load(model)
-    target = replace(target, refused_states=frozenset(target.refused_states))  # other requests add to the original
     prepared = await off_loop_if_large(len(context.body), prepare, request, target, Notes(), context.prefix)
     context.path = path = ReplyPath(prepared, reply, int(gateway.config.limits.event_megabytes * 2**20))
     headers = passed_headers(prepared, context.caller.headers)
