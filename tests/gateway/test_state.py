@@ -86,6 +86,18 @@ def test_reasoning_that_the_client_strips_is_put_back_after_a_restart(gateway, u
     assert upstream.last.thoughts == [(thought.text, None if model == "chat" else thought.signature)]
 
 
+def test_reasoning_is_put_back_in_its_own_turn_as_a_long_history_grows(default_gateway, upstream):
+    steps, thoughts = [], []
+    for number in range(12):
+        upstream.will(Reply(Thought(f"Thought {number}."), Call("read", {"path": f"{number}"})))
+        body = history("chat", *steps, model="chat")
+        body["messages"][:0] = said("chat", "system", "Be brief.") * (1 + number // 9)
+        [call] = json.load(default_gateway.post("chat", body))["choices"][0]["message"]["tool_calls"]
+        assert [text for text, _ in upstream.last.thoughts] == thoughts
+        thoughts.append(f"Thought {number}.")
+        steps += called("chat", (call["id"], "read", {"path": f"{number}"})), answered("chat", call["id"], "A" * 9000)
+
+
 @pytest.mark.parametrize("client", APIS)
 @pytest.mark.parametrize(
     ("before", "after"), [("responses", "messages"), ("messages", "gemini"), ("gemini", "chat"), ("chat", "responses")]

@@ -2,48 +2,59 @@
 
 from msgspec.structs import replace
 
-from toolbridge.conversation.notes import NoteCode
+from toolbridge.conversation.notes import NoteCode, Notes
 from toolbridge.conversation.parts import Part, Reasoning, ToolCall
 from toolbridge.conversation.request import Message, Request
 from toolbridge.gateway.responder import Answered, Context, Outcome, Responder
 from toolbridge.protocols import envelope
 from toolbridge.repair.ids import is_marked
 from toolbridge.store.store import StoreError
+from toolbridge.translate.prefix_cache import run_step
 from toolbridge.translate.reply_builder import ReplyBuilder
 
 
 async def restore_reasoning(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Outcome:
-    issuer = context.upstream.target().issuer
-    outcome = await inner(await _with_reasoning(request, issuer, context), reply, context)
+    runs, _ = run_step("reasoning", _marked_calls, None, request.messages, 0, context.notes, context.prefix)
+    if any(runs):
+        request = await _with_reasoning(request, dict([*run for run in runs]), context)
+    outcome = await inner(request, reply, context)
     if isinstance(outcome, Answered):
         reply.accept()
-        await _store(reply.reply.parts, issuer, context)
+        if reply.reply.has_calls:
+            await _store(reply.reply.parts, context)
     return outcome
 
 
-async def _with_reasoning(request: Request, issuer: str, context: Context) -> Request:
-    """Return the request with the stored reasoning of each turn that came without its state."""
-    messages = request.messages
-    wanted: dict[int, str] = {}
+def _marked_calls(messages: list[Message], first: int, _: Notes) -> tuple[list[tuple[int, str]], int]:
+    """Return the message's index and the id of each call whose reasoning was stored, and came without its state.
+
+    `first` is the index of the first of these messages, and the index after the last is returned too.
+    """
+    calls = []
     has_state = False
-    for at, message in enumerate(messages):
+    for at, message in enumerate(messages, first):
         if message.role != "assistant":
             has_state = False
             continue
         for part in message.parts:
             if type(part) is ToolCall:
                 if not has_state and is_marked(part.id):
-                    wanted[at] = _name(issuer, part.id)
+                    calls.append((at, part.id))
             elif type(part) is Reasoning and part.state:
                 has_state = True
-    if not wanted:
-        return request
+    return calls, first + len(messages)
+
+
+async def _with_reasoning(request: Request, call_ids: dict[int, str], context: Context) -> Request:
+    """Return the request with the stored reasoning of these calls put back in their turns."""
+    issuer = context.upstream.target().issuer
+    wanted = {at: _name(issuer, call_id) for at, call_id in call_ids.items()}
     try:
         found = await context.gateway.store.recall(context.record.key, list(wanted.values()))
     except StoreError as error:
         context.notes.warning(NoteCode.STORE_UNAVAILABLE, f"earlier reasoning could not be looked up: {error}")
         return request
-    messages = list(messages)
+    messages = list(request.messages)
     for at, name in wanted.items():
         if name in found:
             _restore(messages, at, envelope.unpack(found[name].decode()))
@@ -51,8 +62,9 @@ async def _with_reasoning(request: Request, issuer: str, context: Context) -> Re
     return replace(request, messages=messages)
 
 
-async def _store(parts: list[Part], issuer: str, context: Context) -> None:
+async def _store(parts: list[Part], context: Context) -> None:
     if call := next((part for part in parts if type(part) is ToolCall and is_marked(part.id)), None):
+        issuer = context.upstream.target().issuer
         reasoning = envelope.pack([part for part in parts if type(part) is Reasoning])
         try:
             await context.gateway.store.remember(context.record.key, _name(issuer, call.id), reasoning.encode())
