@@ -1,4 +1,8 @@
-"""The only place where the steps are composed. Each step wraps those after it."""
+"""The only place where the steps are composed. Each step wraps those after it.
+
+A step that has nothing to do for a request returns the inner step's awaitable as it is. Every read of a reply resumes
+all the coroutines around it, so that leaves one fewer.
+"""
 
 from collections.abc import Awaitable, Callable
 from functools import partial

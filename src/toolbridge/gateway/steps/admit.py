@@ -1,5 +1,7 @@
 """Checking the key's limits, and choosing the models that may answer."""
 
+from collections.abc import Awaitable
+
 from toolbridge import pricing
 from toolbridge.config.routing import Resolution, resolve
 from toolbridge.config.settings import Config, Model
@@ -11,7 +13,7 @@ from toolbridge.gateway.responder import Context, Outcome, Responder
 from toolbridge.translate.reply_builder import ReplyBuilder
 
 
-async def admit(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Outcome:
+def admit(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Awaitable[Outcome]:
     gateway, caller, record = context.gateway, context.caller, context.record
     record.requested_model, record.stream, record.tools_offered = (
         request.model[:200],
@@ -30,13 +32,22 @@ async def admit(request: Request, reply: ReplyBuilder, context: Context, *, inne
     else:
         accounts.admit(caller.key)
         resolution = route(gateway.config, caller, request)
-    models = resolution.models
-    if caller.key.has_budget:
-        models = [model for model in models if caller.key.can_be_billed(await _has_price(model))]
-        if models[:1] != resolution.models[:1]:
-            raise accounts.unpriced_error(caller.key, resolution.models[0].name)
     record.route = resolution.route
-    context.upstreams = [gateway.upstream(model) for model in models]
+    if caller.key.has_budget:
+        return _within_budget(request, reply, context, inner, resolution.models)
+    context.upstreams = list(map(gateway.upstream, resolution.models))
+    return inner(request, reply, context)
+
+
+async def _within_budget(
+    request: Request, reply: ReplyBuilder, context: Context, inner: Responder, models: list[Model]
+) -> Outcome:
+    """Go on with only those models that the key's budget would limit."""
+    gateway, key = context.gateway, context.caller.key
+    billable = [model for model in models if key.can_be_billed(await _has_price(model))]
+    if billable[:1] != models[:1]:
+        raise gateway.store.accounts.unpriced_error(key, models[0].name)
+    context.upstreams = list(map(gateway.upstream, billable))
     return await inner(request, reply, context)
 
 

@@ -1,5 +1,7 @@
 """Stored responses: completing a request that refers to earlier ones, and storing its own."""
 
+from collections.abc import Awaitable
+
 from toolbridge.conversation.events import Finish, Reply
 from toolbridge.conversation.notes import NoteCode
 from toolbridge.conversation.request import Request
@@ -12,10 +14,16 @@ from toolbridge.store.store import StoreError
 from toolbridge.translate.reply_builder import ReplyBuilder
 
 
-async def continuation(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Outcome:
+def continuation(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Awaitable[Outcome]:
+    if request.protocol != responses.NAME:
+        return inner(request, reply, context)
+    return _continued(request, reply, context, inner)
+
+
+async def _continued(request: Request, reply: ReplyBuilder, context: Context, inner: Responder) -> Outcome:
     whole = await _completed(request, context) if request.previous_response or request.item_references else request
     outcome = await inner(whole, reply, context)
-    if isinstance(outcome, Answered) and request.protocol == responses.NAME and request.store is not False:
+    if isinstance(outcome, Answered) and request.store is not False:
         # Before the ending goes out, since the client's next request may follow at once, and at another replica.
         reply.accept()
         await _store(request, reply.reply, outcome.finish, context)

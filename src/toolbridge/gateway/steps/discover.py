@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 
 from msgspec import Raw
 
@@ -35,24 +36,28 @@ _PROBE = Request(
 )
 
 
-async def discover(
+def discover(
     request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder, probe: Responder
+) -> Awaitable[Outcome]:
+    if context.upstream.protocol is not None:
+        return inner(request, reply, context)
+    return _after_discovery(request, reply, context, inner, probe)
+
+
+async def _after_discovery(
+    request: Request, reply: ReplyBuilder, context: Context, inner: Responder, probe: Responder
 ) -> Outcome:
-    upstream = context.upstream
-    if upstream.protocol is None:
-        began = time.time()
-        # Requests that arrive together share one search, and one that hangs up does not end it for the others.
-        if upstream.discovery is None or upstream.discovery.done():
-            upstream.discovery = asyncio.create_task(
-                find_protocol(context.gateway, upstream, probe, context.caller.via)
-            )
-        if error := await asyncio.shield(upstream.discovery):
-            model = upstream.model
-            attempt = Attempt(model.name, model.provider, "", without_credentials(model.base_url), started=began)
-            attempt.seconds = time.time() - began
-            note_error(attempt, error)
-            context.record.attempts.append(attempt)
-            return Failed(error)
+    upstream, began = context.upstream, time.time()
+    # Requests that arrive together share one search, and one that hangs up does not end it for the others.
+    if upstream.discovery is None or upstream.discovery.done():
+        upstream.discovery = asyncio.create_task(find_protocol(context.gateway, upstream, probe, context.caller.via))
+    if error := await asyncio.shield(upstream.discovery):
+        model = upstream.model
+        attempt = Attempt(model.name, model.provider, "", without_credentials(model.base_url), started=began)
+        attempt.seconds = time.time() - began
+        note_error(attempt, error)
+        context.record.attempts.append(attempt)
+        return Failed(error)
     return await inner(request, reply, context)
 
 

@@ -4,6 +4,7 @@ This step is inside `adapt`, since that is where a server turns out to refuse do
 """
 
 import asyncio
+from collections.abc import Awaitable
 from functools import partial
 
 from toolbridge.conversation.notes import NoteCode
@@ -19,12 +20,18 @@ _PDF = "application/pdf"
 _UNREADABLE = "[A PDF was here, but it cannot be read: the file "
 
 
-async def extract_documents(
+def extract_documents(
     request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder, ask: Ask
-) -> Outcome:
+) -> Awaitable[Outcome]:
     quirks = context.target.quirks
     if quirks.documents and _PDF not in quirks.drop_media:
-        return await inner(request, reply, context)
+        return inner(request, reply, context)
+    return _with_extracts(request, reply, context, inner, ask)
+
+
+async def _with_extracts(
+    request: Request, reply: ReplyBuilder, context: Context, inner: Responder, ask: Ask
+) -> Outcome:
     if files := [media for media in media_in(request) if media.media_type == _PDF and media.data]:
         model = context.upstream.model.vision_model or ""
         texts = await texts_for(files, "pdf", model, partial(_text_of, model, context, ask), context)

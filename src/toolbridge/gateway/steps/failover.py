@@ -1,5 +1,6 @@
 """Trying each model of the route in turn, until one has begun to answer."""
 
+from collections.abc import Awaitable
 from itertools import pairwise
 
 from toolbridge.conversation.errors import MODEL_LIMIT
@@ -11,12 +12,18 @@ from toolbridge.upstream.discovery import NO_PROTOCOL
 from toolbridge.upstream.upstream import Upstream
 
 
-async def failover(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Outcome:
-    upstreams = ordered = context.upstreams
-    if len(upstreams) > 1:
-        ordered = sorted(upstreams, key=lambda upstream: upstream.health.is_cooling_down)
-        if ordered[0] is not upstreams[0]:
-            _note(context, upstreams[0], f"is in a cooldown after {upstreams[0].health.last_error}", ordered[0])
+def failover(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Awaitable[Outcome]:
+    if len(context.upstreams) > 1:
+        return _in_turn(request, reply, context, inner)
+    context.use(context.upstreams[0], has_fallback=False)
+    return inner(request, reply, context)
+
+
+async def _in_turn(request: Request, reply: ReplyBuilder, context: Context, inner: Responder) -> Outcome:
+    upstreams = context.upstreams
+    ordered = sorted(upstreams, key=lambda upstream: upstream.health.is_cooling_down)
+    if ordered[0] is not upstreams[0]:
+        _note(context, upstreams[0], f"is in a cooldown after {upstreams[0].health.last_error}", ordered[0])
     for upstream, fallback in pairwise(ordered):
         context.use(upstream, has_fallback=True)
         outcome = await inner(request, reply, context)

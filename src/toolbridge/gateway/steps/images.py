@@ -24,12 +24,19 @@ _UNREADABLE = "It could not be described."
 type Ask = Callable[[Request, Context], Awaitable[Reply]]
 
 
-async def describe_images(
+def describe_images(
     request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder, ask: Ask
-) -> Outcome:
-    model, notes = context.upstream.model.vision_model, context.notes
+) -> Awaitable[Outcome]:
+    model = context.upstream.model.vision_model
     if not model or model == context.upstream.model.name or context.is_internal:
-        return await inner(request, reply, context)
+        return inner(request, reply, context)
+    return _with_descriptions(request, reply, context, inner, ask, model)
+
+
+async def _with_descriptions(
+    request: Request, reply: ReplyBuilder, context: Context, inner: Responder, ask: Ask, model: str
+) -> Outcome:
+    notes = context.notes
     if images := [media for media in media_in(request) if media.is_image]:
         texts = await texts_for(images, "image", model, partial(describe, model, context, ask), context)
         notes.repair(NoteCode.IMAGE_DESCRIBED, f"images were replaced by descriptions from {model}")

@@ -5,6 +5,7 @@ client sees one reply with its own protocol's search items. In later turns those
 """
 
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 
 import msgspec
@@ -30,10 +31,15 @@ _ROUNDS_PAST_THE_LIMIT = 2
 _LONGEST_QUERY = 400  # Brave's and Tavily's limit
 
 
-async def web_search(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Outcome:
-    config = context.gateway.config.search
-    if config is None:
-        return await inner(request, reply, context)
+def web_search(request: Request, reply: ReplyBuilder, context: Context, *, inner: Responder) -> Awaitable[Outcome]:
+    if (config := context.gateway.config.search) is None:
+        return inner(request, reply, context)
+    return _with_search(request, reply, context, inner, config)
+
+
+async def _with_search(
+    request: Request, reply: ReplyBuilder, context: Context, inner: Responder, config: settings.Search
+) -> Outcome:
     tool = search_tool(request)
     request = await _with_earlier_searches(request, tool.name, context)
     hosted = next((hosted for hosted in request.hosted_tools if hosted.is_search), None)
