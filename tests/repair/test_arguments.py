@@ -288,3 +288,13 @@ def test_repaired_arguments_are_json_that_needs_no_more(value):
     repaired = repair(READ, json.dumps(value)).parts[0].arguments
     assert json.loads(repaired).keys() <= value.keys()
     assert repair(READ, repaired).parts[0].arguments == repaired
+
+
+simple_values = st.sampled_from(["", " ", "a", "20", "true", "[]", "fast", 0, -3, 10**30, 2.0, True, None])
+
+
+@quick
+@given(st.dictionaries(st.sampled_from([*json.loads(bytes(READ.schema))["properties"], "Path", "args"]), simple_values))
+def test_a_call_that_is_held_whole_is_repaired_like_one_that_streams(value):
+    held, streamed = (repair(READ, json.dumps(value), hold=hold, whole_numbers=True) for hold in (1024, 1))
+    assert (held.parts, held.codes) == (streamed.parts, streamed.codes)

@@ -26,6 +26,7 @@ _MAX_UNKNOWN_KEYS = 100  # later ones are not compared with the declared keys
 _BARE_KEY = re.compile(r"\w*")
 _decode_prefix = json.JSONDecoder(parse_constant=int).raw_decode  # `int` refuses NaN and Infinity
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_SIMPLE_MEMBERS = msgspec.json.Decoder(dict[str, str | int | bool])
 
 
 class ValueRepair:
@@ -40,6 +41,9 @@ class ValueRepair:
     def read(self, cursor: Cursor) -> Reading[None]:
         """Read the arguments to their end, and give the sink one valid JSON object. Raises Malformed if it cannot."""
         schema = Schema.of(self._tool)
+        if cursor.ended and self._needs_no_repair(cursor.text, schema):
+            self._sink(cursor.text)
+            return
         yield from cursor.blank()
         if (yield from cursor.char()) == "{":
             yield from self._object(cursor, schema, 0)
@@ -50,6 +54,17 @@ class ValueRepair:
         if (yield from cursor.char()):
             raise Malformed("there is more after the object's end")
         self._sink(cursor.drain())
+
+    def _needs_no_repair(self, text: str, schema: Schema) -> bool:
+        """Whether whole arguments are plainly right, as most are: declared keys, with simple values that they take."""
+        try:
+            members = _SIMPLE_MEMBERS.decode(text)
+        except msgspec.DecodeError:
+            return False
+        return not takes_patches(self._tool) and all(
+            key in schema.properties and not (type(value) is str and (not value or schema.member(key).excludes_string))
+            for key, value in members.items()
+        )
 
     def _not_an_object(self, text: str, schema: Schema) -> None:
         value = decode(to_json(text) or "0")
