@@ -98,6 +98,26 @@ def test_idle_timeout_ends_a_stream_that_has_begun(gateway, upstream):
     assert upstream.hung_up.wait(20)
 
 
+def test_each_request_in_flight_keeps_its_own_timeout(gateway, upstream):
+    gate = Gate()
+    upstream.will(After(gate, HELLO), After(Gate(), HELLO))
+    served = gateway(provider("first_byte_timeout = 0.2") + provider("first_byte_timeout = 1000", name="patient"))
+    patient = in_background(ask, served, "patient")
+    assert gate.reached.wait(20)
+    for _ in range(2):
+        assert "first_byte_timeout" in refusal(ask(served, "box"), 504)
+    gate.open()
+    assert patient.result().status == 200
+
+
+@pytest.mark.parametrize("pause", [0, 0.05], ids=["at once", "slowly"])
+def test_a_stream_is_labelled_alike_however_soon_it_ends(pause, default_gateway, upstream):
+    upstream.will(Edited(HELLO, lambda events: [*events[:-1], pause, events[-1]] if pause else events))
+    response = ask(default_gateway, stream=True)
+    assert response.headers["content-type"] == "text/event-stream" and response.headers["x-request-id"]
+    assert list(events(response))[-1] == "[DONE]"
+
+
 def test_a_reply_may_take_longer_than_every_timeout(gateway, upstream):
     upstream.will(Edited(Reply(Text("x" * 30), piece=1), lambda events: [e for one in events for e in (one, 0.04)]))
     served = gateway(provider("first_byte_timeout = 1\nidle_timeout = 1\nconnect_timeout = 1"))

@@ -12,6 +12,7 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.diagnosis.diagnose import Diagnoser
 from toolbridge.gateway.backlog import Backlog
 from toolbridge.gateway.conversations import Conversations
+from toolbridge.gateway.idle import IdleTimer
 from toolbridge.gateway.metrics import Metrics
 from toolbridge.secrets.redact import Redactor
 from toolbridge.store.records import RequestRecord
@@ -31,6 +32,7 @@ class Gateway:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.client = Client()
+        self.idle_timer = IdleTimer()
         self.store = Store(config)
         self.media_tasks: dict[tuple[str, str], asyncio.Task[str]] = {}  # texts being made for files, by key and file
         self.pdf_slots = asyncio.Semaphore(_PDFS_AT_ONCE)

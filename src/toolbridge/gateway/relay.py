@@ -5,11 +5,11 @@ import time
 
 import aiohttp
 
-from toolbridge.config.settings import Model
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.events import Failure, Finish
 from toolbridge.conversation.notes import NoteCode
 from toolbridge.gateway.client_stream import MAX_RECORDED_BYTES
+from toolbridge.gateway.idle import IdleTimeout
 from toolbridge.gateway.responder import Context
 from toolbridge.protocols import chat
 from toolbridge.quirks.refusals import silent_refusal
@@ -53,11 +53,12 @@ class Relay:
     async def run(self) -> Finish | Failure:
         """Send the request, and return how its reply ended. Raise OllamaDetected in place of a doubtful reply."""
         upstream, path, response = self._context.upstream, self._path, None
-        client, endpoint = self._context.gateway.client, upstream.endpoint
+        client, timer, endpoint = self._context.gateway.client, self._context.gateway.idle_timer, upstream.endpoint
         try:
             unframe = self._framing() if self._framing else None
             async with asyncio.timeout(None) as timeout:
-                idle = _IdleTimer(upstream.model, timeout)
+                idle = IdleTimeout(upstream.model, timeout)
+                timer.watch(idle, idle.last_read)
                 try:
                     response = await client.send(endpoint, self.request)
                     self.status = response.status
@@ -70,8 +71,9 @@ class Relay:
                     self._is_reading = True
                     await self._pass_on(response, unframe, idle)
                 finally:
-                    idle.close()
-            await _linger(response.content)
+                    timer.forget(idle)
+            if not response.content.is_eof():
+                await _linger(response.content)
         except TimeoutError:
             path.fail(idle.error(self.request.shown_url))
         except ApiError as unreachable:
@@ -82,7 +84,7 @@ class Relay:
         assert path.reply.ending is not None
         return path.reply.ending
 
-    async def _pass_on(self, response: aiohttp.ClientResponse, unframe: Unframe | None, idle: _IdleTimer) -> None:
+    async def _pass_on(self, response: aiohttp.ClientResponse, unframe: Unframe | None, idle: IdleTimeout) -> None:
         body, path, reply = response.content, self._path, self._path.reply
         record, stream = self._context.record, self._context.stream
         limit = self._context.gateway.config.limits.reply_megabytes * 2**20
@@ -109,7 +111,7 @@ class Relay:
                 if self._size > limit:
                     message = f"The upstream's reply is larger than {limit / 2**20:g} MB (limits.reply_megabytes)."
                     path.fail(ApiError("too_large", message, status=502))
-            else:
+            if not chunk or (stream is None and body.at_eof()):
                 path.close()
             idle.last_read = time.monotonic()
             # Servers send their headers and an opening event at once, and only then work through the prompt.
@@ -137,41 +139,6 @@ class Relay:
             self._context.notes.warning(NoteCode.TRACE_TRUNCATED, detail)
 
 
-class _IdleTimer:
-    """Ends an attempt whose upstream sends nothing for too long.
-
-    Noting the time of each read costs less than moving a timer.
-    """
-
-    def __init__(self, model: Model, timeout: asyncio.Timeout) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._timeout = timeout
-        self._model = model
-        self.last_read = time.monotonic()
-        self.has_begun = False
-        self.is_writing = False  # then it is the client that holds things up
-        self._timer = self._loop.call_later(min(model.first_byte_timeout, model.idle_timeout), self._check)
-
-    @property
-    def limit(self) -> float:
-        return self._model.idle_timeout if self.has_begun else self._model.first_byte_timeout
-
-    def _check(self) -> None:
-        left = self.last_read + self.limit - time.monotonic()
-        if left <= 0:
-            self._timeout.reschedule(0)
-        else:
-            self._timer = self._loop.call_later(min(left, self._model.idle_timeout), self._check)
-
-    def close(self) -> None:
-        self._timer.cancel()
-
-    def error(self, url: str) -> ApiError:
-        setting = "idle_timeout" if self.has_begun else "first_byte_timeout"
-        what = "The client read nothing" if self.is_writing else f"Nothing came from {url}"
-        return ApiError("timeout", f"{what} for {self.limit:g} s ({setting}).", code=setting)
-
-
 def _pause_reading(response: aiohttp.ClientResponse, interval_ms: int) -> None:
     """Stop reading until the next multiple of the interval, so that tokens gather in the kernel.
 
@@ -190,7 +157,7 @@ def _resume_reading(transport: asyncio.Transport) -> None:
 
 async def _linger(body: aiohttp.StreamReader) -> None:
     """Wait briefly for the end of the body, which follows the last event, so that the connection can be reused."""
-    if not body.is_eof() and not body.exception():
+    if not body.exception():
         try:
             async with asyncio.timeout(_LINGER_SECONDS):
                 while await body.readany():
