@@ -105,7 +105,7 @@ class Agent:
         turn, seconds = Turn(exchange.record), seconds or self.seconds
         try:
             async with asyncio.timeout(seconds):
-                await exchange.run()
+                await write(await exchange.run() or b"")
         except TimeoutError:
             turn.error = ApiError("timeout", f"The reply was not finished within {seconds:g} s.")
         except ApiError as error:

@@ -44,14 +44,18 @@ class ClientStream:
         """
         return min((len(self._active) - 1) * _INTERVAL_MS_PER_REQUEST, _LONGEST_INTERVAL_MS)
 
+    def take(self) -> bytes:
+        """Return what the writer has, and add it to the trace."""
+        data = self.writer.take()
+        self._size += len(data)
+        if self._recorded is not None and self._size <= MAX_RECORDED_BYTES:
+            self._recorded.append(data)
+        return data
+
     async def flush(self) -> None:
         """Write what the writer has. This waits for a slow client, and so slows the upstream."""
         if self.writer.output:
-            data = self.writer.take()
-            self._size += len(data)
-            if self._recorded is not None and self._size <= MAX_RECORDED_BYTES:
-                self._recorded.append(data)
-            self._is_busy = True
+            data, self._is_busy = self.take(), True
             if self._write is None:
                 self._write = await self._open_stream()
             await self._write(data)

@@ -55,7 +55,10 @@ class Exchange:
         return self._context.stream.writer if self._context.stream else None
 
     async def run(self) -> bytes | None:
-        """Return the whole reply, or None if it was streamed. Raises ApiError if nothing has been sent."""
+        """Return the reply, or None if it has been streamed. Raises ApiError if it fails before anything is sent.
+
+        A stream that ends before it was opened is returned too, since one write costs less than several.
+        """
         context = self._context
         with Recording(context) as recording:
             try:
@@ -89,6 +92,8 @@ class Exchange:
         if context.stream is None:
             return self._recorded(encode(inbound.protocol.write_reply(request, self._reply.reply)))
         context.stream.stop_keep_alives()
+        if not context.stream.is_open:  # as when the reply is one short call, which was held
+            return context.stream.take()
         await context.stream.flush()
         return None
 

@@ -32,6 +32,7 @@ from toolbridge.store.store import StoreError
 from toolbridge.upstream.endpoint import is_loopback, is_wildcard, without_credentials
 
 _STREAM_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
+_JSON_HEADERS = {"content-type": "application/json"}
 _KEY_IN_PATH = re.compile(r"^/+[^/]{12,}|/[^/:]{32,}")  # where one belongs, or what looks like one
 
 
@@ -48,6 +49,7 @@ class _Incoming(Struct):
     protocol: Protocol
     name: str  # the model or response that the path names
     request_id: str = ""  # once it is being recorded
+    is_stream: bool = False  # once it has been answered
 
 
 class App:
@@ -151,12 +153,13 @@ class App:
         )
 
     async def _exchange(self, incoming: _Incoming, inbound: Inbound) -> bytes:
-        """Return the whole reply, unless it was streamed."""
+        """Return the reply, unless it has been streamed."""
         exchange = Exchange(self._gateway, inbound)
         incoming.request_id = exchange.record.id
         try:
             return await exchange.run() or b""
         finally:
+            incoming.is_stream = exchange.writer is not None
             self._sweeper.request_ended(exchange.record, exchange.record.request_bytes or len(inbound.body))
 
     async def _generate(self, incoming: _Incoming, *, stream: bool = False) -> web.StreamResponse:
@@ -172,7 +175,10 @@ class App:
 
         inbound.open_stream, inbound.stream = open_stream, stream
         body = await self._exchange(incoming, inbound)
-        return streams[0] if streams else _json(body, headers={"x-request-id": incoming.request_id})
+        if streams:
+            return streams[0]
+        headers = _STREAM_HEADERS if incoming.is_stream else _JSON_HEADERS
+        return web.Response(body=body, headers=headers | {"x-request-id": incoming.request_id})
 
     async def _stream_content(self, incoming: _Incoming) -> web.StreamResponse:
         if incoming.request.query.get("alt") == "sse":
@@ -298,7 +304,7 @@ def _guess_protocol(request: web.BaseRequest) -> Protocol:
 
 
 def _json(body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
-    return web.Response(body=body, status=status, headers={"content-type": "application/json", **(headers or {})})
+    return web.Response(body=body, status=status, headers=_JSON_HEADERS | (headers or {}))
 
 
 def _error(protocol: Protocol, error: ApiError) -> web.Response:

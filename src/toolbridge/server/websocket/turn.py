@@ -38,7 +38,8 @@ class Turn:
         inbound.open_stream = self._open_stream
         self.exchange = Exchange(gateway, inbound)
         try:
-            await self.exchange.run()
+            if stream := await self.exchange.run():
+                await self._write(stream)
         except asyncio.CancelledError:
             if not (self.is_interrupted and isinstance(writer := self.exchange.writer, ResponsesWriter)):
                 raise
