@@ -71,3 +71,10 @@ def test_stopping_loses_no_record(default_gateway, upstream):
         assert gate.reached.wait(20)
         assert ask(default_gateway).status == 200
         assert [record.status for record in recorded(default_gateway)][1:] == [200]
+
+
+@pytest.mark.usefixtures("slow_backlog")
+def test_large_requests_do_not_pile_up_unrecorded(busy):
+    ids = [ask(busy, text="a" * 2_100_000).headers["x-request-id"] for _ in range(2)]
+    with Database(busy.config.database_url) as database:
+        assert until(lambda: {record.id for record in queries.list_records(database)} == set(ids))

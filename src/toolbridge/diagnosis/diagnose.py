@@ -16,7 +16,7 @@ TURNS_COMPARED = 4  # of one conversation, since subagents that share it take tu
 _CACHE_BYTES = 12_000_000
 _TURN_BYTES = 20_000  # counted for each turn beside its request, which also bounds their number
 _SEVERITIES = ("error", "warning", "info")
-_ABOUT_MARKUP = ("markup_not_lifted", "not_recovered", "recovered")
+_ABOUT_MARKUP = {"markup_not_lifted", "not_recovered", "recovered"}
 
 
 def findings_in(turn: Turn, before: Turn | None, redact: Callable[[str], str] = str) -> list[Finding]:
@@ -24,11 +24,11 @@ def findings_in(turn: Turn, before: Turn | None, redact: Callable[[str], str] = 
     if is_harmless_probe(turn.record):
         return []
     findings = metadata_findings(turn.record)
-    is_explained = turn.record.failed or any(finding.code in _ABOUT_MARKUP for finding in findings)
+    is_explained = turn.record.failed or not _ABOUT_MARKUP.isdisjoint([finding.code for finding in findings])
     with suppress(ValueError, RecursionError):  # a string that nothing had decoded yet may be invalid
         findings += _content_findings(turn, before, redact)
         findings += [] if is_explained else stray_markup(turn)
-    return sorted(dict.fromkeys(findings), key=severity_rank)
+    return findings and sorted(dict.fromkeys(findings), key=severity_rank)
 
 
 def severity_rank(finding: Finding) -> int:
@@ -62,11 +62,11 @@ class Diagnoser:
         record = turn.record
         thread = record.conversation, record.model
         earlier = self._latest.get(thread, [])
-        before = turn_before(turn, earlier)
+        before = turn_before(turn, earlier) if earlier else None
         record.findings = findings_in(turn, before, redact)
         if record.finish and turn.sent:
             remembered = Turn(replace(record, wire=None), turn.request, turn.sent, [])
-            latest = [remembered, *(one for one in earlier if one is not before)][:TURNS_COMPARED]
+            latest = [remembered, *[one for one in earlier if one is not before]][:TURNS_COMPARED]
             while latest and _size(latest) > _CACHE_BYTES:
                 latest.pop()
             self._latest[thread] = latest

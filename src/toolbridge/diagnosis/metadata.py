@@ -28,6 +28,8 @@ _ADVICE = {
 
 
 def metadata_findings(record: RequestRecord) -> list[Finding]:
+    if not (record.notes or record.failed):  # each of the other checks needs one of these
+        return [*_tools(record), *_ending(record), *_context(record)]
     slips = list(slip_findings(record))
     # After a slip or a failure, the markup belongs to a reply that the agent did not get as an answer.
     markup = [] if slips or record.failed else _markup(record)
@@ -36,8 +38,10 @@ def metadata_findings(record: RequestRecord) -> list[Finding]:
 
 def is_harmless_probe(record: RequestRecord) -> bool:
     """Whether this is a request of the doctor's that was cut short or too long on purpose."""
+    if record.role != PROBE:
+        return False
     was_refused = record.failed and record.first_token_seconds is None
-    return record.role == PROBE and (not was_refused or _error_kind(record) in ("context_overflow", "too_large"))
+    return not was_refused or _error_kind(record) in ("context_overflow", "too_large")
 
 
 def markup_not_lifted(reason: str) -> Finding:

@@ -44,7 +44,8 @@ class Difference(NamedTuple):
 
 def silent_cut(turn: Turn, before: RequestRecord | None) -> Iterator[Finding]:
     record = turn.record
-    if not (tokens := _counted_tokens(record)):
+    can_show_a_cut = before or record.request_bytes > _MIN_WORDS * _BYTES_PER_WORD
+    if not (can_show_a_cut and (tokens := _counted_tokens(record))):
         return
     growth = record.request_bytes - (before.request_bytes if before else 0)
     new_tokens = tokens - (_counted_tokens(before) if before else 0)
@@ -73,7 +74,7 @@ def _has_more_words(request: Request, limit: int) -> bool:
     """Whether the text that every server shows to its model has more words than this."""
     tools = (plain(tool.description) + bytes(tool.schema).decode() for tool in request.tools if not tool.deferred)
     parts = (part for message in request.messages for part in message.parts)
-    shown = (text_in(part) for part in parts if isinstance(part, Text | ToolCall | ToolResult))
+    shown = (text_in(part) for part in parts if isinstance(part, (Text, ToolCall, ToolResult)))
     texts: list[str] = []
     size = 0
     # Sizes first: a request that is large only for its images is cleared without a search.

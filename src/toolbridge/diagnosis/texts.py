@@ -1,9 +1,7 @@
 """The parts of a request or reply, as text."""
 
-from itertools import takewhile
-
 from toolbridge.conversation.parts import Media, Native, Part, Reasoning, Text, ToolCall, ToolResult
-from toolbridge.conversation.request import Request
+from toolbridge.conversation.request import Request, opening_parts
 from toolbridge.display import first_words
 
 _TASK_CHARACTERS = 200
@@ -39,7 +37,7 @@ def described_part(part: Part) -> str:
 
 def task_in(request: Request) -> str:
     """The start of what the user first asked for. Agents put their own words ahead of that, or in tags."""
-    opening = takewhile(lambda message: message.role != "assistant", request.messages)
-    said = [part for one in opening if one.role == "user" for part in one.parts if isinstance(part, Text | Native)]
-    task = next((text for text in map(text_in, reversed(said)) if not text.lstrip().startswith("<")), None)
-    return first_words(task or (text_in(said[-1]) if said else ""), _TASK_CHARACTERS)
+    said = [part for part in opening_parts(request.messages) if isinstance(part, (Text, Native))]
+    texts = list(map(text_in, reversed(said)))
+    task = next((text for text in texts if not text.lstrip().startswith("<")), None)
+    return first_words(task or (texts[0] if texts else ""), _TASK_CHARACTERS)

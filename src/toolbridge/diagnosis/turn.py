@@ -1,6 +1,6 @@
 """A request and its reply in the intermediate form: from the gateway's memory, or read again from a trace."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from toolbridge.conversation.errors import ApiError
 from toolbridge.conversation.parts import Part, ToolCall
@@ -10,7 +10,7 @@ from toolbridge.store.records import RequestRecord, Wire
 from toolbridge.translate import read_reply
 
 
-class Turn(NamedTuple):
+class Turn(Struct, frozen=True):
     record: RequestRecord
     request: Request | None  # as the client sent it; None if it cannot be read or was not kept
     sent: Request | None  # as the upstream got it, in the last attempt

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from toolbridge.conversation.ids import stable_id
 from toolbridge.conversation.parts import Text
-from toolbridge.conversation.request import Request
+from toolbridge.conversation.request import Request, opening_parts
 from toolbridge.store.records import ClientKey
 
 # What each agent's `originator` or `user-agent` holds.
@@ -70,10 +70,4 @@ def _opening(request: Request) -> str:
 
     Its start is not enough: agents put the same boilerplate there.
     """
-    said = []
-    for message in request.messages:
-        if message.role == "assistant":
-            break
-        if message.role == "user":
-            said += [part.text for part in message.parts if isinstance(part, Text)]
-    return "".join(said)
+    return "".join([part.text for part in opening_parts(request.messages) if type(part) is Text])

@@ -1,8 +1,8 @@
 """Metrics for Prometheus. Labels come from the config and from fixed sets, never from a request."""
 
 import sys
+from collections import defaultdict
 from functools import cache
-from itertools import pairwise
 
 from prometheus_client import (
     CollectorRegistry,
@@ -15,7 +15,7 @@ from prometheus_client import (
 )
 
 from toolbridge.conversation.errors import ApiError
-from toolbridge.conversation.notes import NoteCode
+from toolbridge.conversation.notes import Note, NoteCode
 from toolbridge.store.records import RequestRecord
 
 _BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -42,16 +42,15 @@ class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
-        counters = {
+        self._counters = {
             name: Counter(f"toolbridge_{name}", about, labels, registry=registry)
             for name, (about, labels) in _COUNTERS.items()
         }
         waits = Histogram(
             "toolbridge_time_to_first_token_seconds", "From arrival.", ["model"], buckets=_BUCKETS, registry=registry
         )
-        # Looking up the labels costs more than counting.
-        self._counter = cache(lambda name, *labels: counters[name].labels(*labels))
-        self._tokens = cache(lambda model: [counters["tokens"].labels(model, kind) for kind in _TOKEN_KINDS])
+        # What each counter, with its labels, has gained since the last scrape. `inc` is too slow for every request.
+        self._gained: defaultdict[tuple[str, *tuple[object, ...]], int] = defaultdict(int)
         self._waits = cache(waits.labels)
         self._in_flight = Gauge("toolbridge_requests_in_flight", "Requests in flight.", registry=registry)
         blocks = Gauge("toolbridge_heap_blocks", "Python's live allocations.", registry=registry)
@@ -59,34 +58,41 @@ class Metrics:
         ProcessCollector(registry=registry)
 
     def observe(self, record: RequestRecord, error_kind: str) -> None:
-        counter, model = self._counter, record.model
-        counter("requests", model, record.protocol, record.status).inc()
+        gained, model = self._gained, record.model
+        gained["requests", model, record.protocol, record.status] += 1
         if error_kind:
-            counter("errors", model, error_kind).inc()
+            gained["errors", model, error_kind] += 1
+        previous = ""
         for attempt in record.attempts:
             if usage := attempt.usage:
                 counts = usage.fresh_input, usage.cache_read, usage.cache_write, usage.output
-                for tokens, count in zip(self._tokens(attempt.model), counts, strict=True):
-                    if count > 0:
-                        tokens.inc(count)
-        for kind, code in {(note.kind, note.code) for note in record.notes if note.kind in _NOTE_COUNTERS}:
-            counter(_NOTE_COUNTERS[kind], model, code).inc()
-        for note in record.notes:
-            if note.code in _SLIP_OUTCOMES:
-                counter("slips", model, note.detail.partition(":")[0], _SLIP_OUTCOMES[note.code]).inc()
-        for before, after in pairwise(record.attempts):
-            if after.model and before.model == after.model:  # a web search has no model
-                counter("retries", after.model).inc()
+                for kind, count in zip(_TOKEN_KINDS, counts, strict=True):
+                    gained["tokens", attempt.model, kind] += count if count > 0 else 0
+            if attempt.model and attempt.model == previous:  # a web search has no model
+                gained["retries", attempt.model] += 1
+            previous = attempt.model
+        if record.notes:
+            self._observe_notes(model, record.notes)
         if record.first_token_seconds is not None:
             self._waits(model).observe(record.first_token_seconds)
 
+    def _observe_notes(self, model: str, notes: list[Note]) -> None:
+        for kind, code in {(note.kind, note.code) for note in notes if note.kind in _NOTE_COUNTERS}:
+            self._gained[_NOTE_COUNTERS[kind], model, code] += 1
+        for note in notes:
+            if note.code in _SLIP_OUTCOMES:
+                self._gained["slips", model, note.detail.partition(":")[0], _SLIP_OUTCOMES[note.code]] += 1
+
     def observe_rejection(self, protocol: str, error: ApiError) -> None:
-        self._counter("requests", "", protocol, error.status).inc()
-        self._counter("errors", "", error.kind).inc()
+        self._gained["requests", "", protocol, error.status] += 1
+        self._gained["errors", "", error.kind] += 1
 
     def observe_failover(self, model: str, fallback: str) -> None:
-        self._counter("failovers", model, fallback).inc()
+        self._gained["failovers", model, fallback] += 1
 
     def exposition(self, in_flight: int) -> bytes:
+        for (name, *labels), count in self._gained.items():
+            self._counters[name].labels(*labels).inc(count)
+        self._gained.clear()
         self._in_flight.set(in_flight)
         return generate_latest(self._registry)

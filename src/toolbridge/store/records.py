@@ -82,9 +82,10 @@ class Wire(Struct):
 
     @property
     def size(self) -> int:
-        replies = sum(map(len, self.upstream_reply)) + sum(map(len, self.client_reply))
-        earlier = sum(len(bodies.request) + sum(map(len, bodies.reply)) for bodies in self.earlier)
-        return len(self.client_request) + len(self.upstream_request) + replies + earlier
+        bodies = [self.client_request, self.upstream_request, *self.upstream_reply, *self.client_reply]
+        for attempt in self.earlier:
+            bodies += attempt.request, *attempt.reply
+        return sum(map(len, bodies))
 
 
 class Finding(Struct, frozen=True):
@@ -134,7 +135,7 @@ class RequestRecord(Struct, kw_only=True):
     @property
     def failed(self) -> bool:
         """Whether the request failed. A client that hangs up does not count."""
-        return self.status != HUNG_UP and (self.status >= 400 or bool(self.error))
+        return (self.status >= 400 or self.error != "") and self.status != HUNG_UP
 
     @property
     def fell_back(self) -> bool:

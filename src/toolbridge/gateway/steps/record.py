@@ -13,8 +13,8 @@ from toolbridge.conversation.errors import ApiError, Slip
 from toolbridge.conversation.events import Finish, Reply
 from toolbridge.conversation.parts import Part, ToolCall
 from toolbridge.diagnosis.turn import Turn
+from toolbridge.gateway.caller import Caller
 from toolbridge.gateway.gateway import Gateway
-from toolbridge.gateway.large_requests import LARGE_BYTES
 from toolbridge.gateway.responder import Context
 from toolbridge.protocols.protocol import Protocol
 from toolbridge.secrets.echoes import without_prompt
@@ -66,28 +66,20 @@ class Recording:
             self.failed(cause)
         del gateway.active[record.id], gateway.tasks[record.id]
         record.seconds = time.time() - record.started
-        record.request_bytes = len(context.path.prepared.body) if context.path else 0
-        # A busy gateway records several requests at a time. But a budget must be charged before the key's next
-        # request, and the memory of a failed or large one is to be freed at once.
-        is_urgent = context.caller.key.has_budget or record.error or record.request_bytes >= LARGE_BYTES
-        gateway.unrecorded.add(self._record, may_wait=bool(gateway.active) and not is_urgent)
-
-    def _record(self) -> None:
-        context = self._context
-        gateway, record = context.gateway, context.record
         self._complete_record()
         sent = context.path.prepared.repaired.request if context.path else None
-        gateway.conversations.assign(record, context.caller, context.request, self._reply)
-        gateway.diagnoser.diagnose(Turn(record, context.request, sent, self._reply), gateway.redact)
-        gateway.metrics.observe(record, self._error_kind)
-        gateway.store.record(record)
-        for listener in gateway.listeners:
-            listener(record, context.caller.headers)
+        turn = Turn(record, context.request, sent, self._reply)
+        work = partial(_record, gateway, turn, context.caller, self._error_kind)  # all else is freed now
+        # A busy gateway records several requests at a time. But a budget must be charged before the key's next
+        # request, and the memory of a failed one is to be freed at once.
+        is_urgent = context.caller.key.has_budget or record.error
+        gateway.unrecorded.add(work, record.request_bytes, may_wait=bool(gateway.active) and not is_urgent)
 
     def _complete_record(self) -> None:
         context, record = self._context, self._context.record
         record.notes = list(context.notes)
         if context.path:
+            record.request_bytes = len(context.path.prepared.body)
             record.notes += context.path.prepared.context.notes
             record.tools_delivered = context.path.prepared.tools_delivered
         if attempts := record.attempts:
@@ -102,6 +94,16 @@ class Recording:
             for attempt in failed:
                 if attempt.slip not in _SLIPS_IN_FIXED_WORDS:
                     attempt.error = cleaned(attempt.error)
+
+
+def _record(gateway: Gateway, turn: Turn, caller: Caller, error_kind: str) -> None:
+    record = turn.record
+    gateway.conversations.assign(record, caller, turn.request, turn.reply)
+    gateway.diagnoser.diagnose(turn, gateway.redact)
+    gateway.metrics.observe(record, error_kind)
+    gateway.store.record(record)
+    for listener in gateway.listeners:
+        listener(record, caller.headers)
 
 
 def record_rejection(gateway: Gateway, key: ClientKey, protocol: Protocol, what: str, error: ApiError) -> None:
