@@ -12,13 +12,13 @@ from collections.abc import Sized
 from toolbridge.server import process
 from toolbridge.store.records import RequestRecord
 
-_BYTES_PER_REQUEST = 4000  # what aiohttp leaves behind
 _BYTES_PER_FAILED_REQUEST = 30_000  # beside its body
 _YOUNG_BYTES = 8 * 2**20
 _OLD_BYTES = 128 * 2**20  # a full collection takes tens of milliseconds
 _UNWIND_SECONDS = 0.005  # for the request that has just ended to let go of its objects
 _REST_SECONDS = 3
 _BURST_BYTES = 8 * 2**20  # of bodies; less leaves little free space behind
+_BURST_SECONDS = 10  # longer than a tool call, since memory that was given back is slow to use again
 
 
 class Sweeper:
@@ -35,8 +35,8 @@ class Sweeper:
         if self._body_bytes >= _BURST_BYTES and not self._has_burst:
             self._has_burst = True
             self._wait_for_end_of_burst()
-        met_an_error = record.error or len(record.attempts) > 1
-        self._young += body_bytes + _BYTES_PER_FAILED_REQUEST if met_an_error else _BYTES_PER_REQUEST
+        if record.error or len(record.attempts) > 1:
+            self._young += body_bytes + _BYTES_PER_FAILED_REQUEST
         if self._young < _YOUNG_BYTES:
             return
         self._old, self._young = self._old + self._young, 0
@@ -47,7 +47,7 @@ class Sweeper:
 
     def _wait_for_end_of_burst(self) -> None:
         self._body_bytes = 0
-        asyncio.get_running_loop().call_later(_REST_SECONDS, self._after_burst)
+        asyncio.get_running_loop().call_later(_BURST_SECONDS, self._after_burst)
 
     def _after_burst(self) -> None:
         if self._body_bytes >= _BURST_BYTES:
