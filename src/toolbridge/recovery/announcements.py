@@ -8,7 +8,7 @@ import re
 
 _TAIL_CHARACTERS = 1500
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
-_SENTENCE_END = re.compile(r"(?<=[.!])\s+|(?<=[。！])")
+_SENTENCE_END = re.compile(r"[.!]\s+|[。！]")
 _NOT_PROSE = re.compile(r"\s*(?:[-*+>|#]\s|\d+[.)、]|```|~~~)|\s{4}")
 
 _ACTIONS = (
@@ -24,10 +24,14 @@ _INTENT = re.compile(
     r"|i (?:now |first |still |also |just )?(?:need|have|want) to|i should|i must|time to)"
     r"(?: (?:now|first|also|just|then|next|\w+ly|go ahead and|go))* "
     rf"(?:{_ACTIONS})\b"
-    r"|^(?:now |i'm now |i am now )(?:\w+ing)\b(?!.*\b(?:is|are|will|should|works|shows|gives)\b)"
-    r"|^(?:i'm |i am )?(?!\w*thing|waiting)\w+ing\b.*(?:\.\.\.|…)$"
-    r"|^(?:i'm |i am )?(?:check|runn|read|fix|look|writ|updat|apply|search|creat|edit)ing\b.{0,40} now\.?$"
-    r"|(?:让我们?|我们?(?:先|来|现在|将|会|要|去|再|需要|马上|这就|接着|继续|首先|得)|(?:接下来|下面|现在|首先)[，,]?我"
+)
+_UNDER_WAY = re.compile(
+    r"(?:now |i'm now |i am now )(?:\w+ing)\b(?!.*\b(?:is|are|will|should|works|shows|gives)\b)"
+    r"|(?:i'm |i am )?(?!\w*thing|waiting)\w+ing\b.*(?:\.\.\.|…)$"
+    r"|(?:i'm |i am )?(?:check|runn|read|fix|look|writ|updat|apply|search|creat|edit)ing\b.{0,40} now\.?$"
+)
+_INTENT_IN_CHINESE = re.compile(
+    r"(?:让我们?|我们?(?:先|来|现在|将|会|要|去|再|需要|马上|这就|接着|继续|首先|得)|(?:接下来|下面|现在|首先)[，,]?我"
     r"|^(?:现在|接下来|下面)?(?:先|来|开始|正在))"
     r".{0,30}?(?:看|查|读|运行|执行|跑|修|改|写|创建|新建|添加|加上|删|搜|找|测试|编译|构建|安装|更新|验证|分析|打开|列出"
     r"|调用|实现|处理|替换|试|获取|定位|确认一下)"
@@ -59,13 +63,19 @@ def is_announcement(text: str) -> bool:
     """Return whether the text ends by saying what the model is about to do."""
     tail = _prose_tail(text)
     line = tail.rpartition("\n")[2]
-    if not line or _NOT_PROSE.match(line) or text.count("```") % 2:
-        return False
     sentence = _SENTENCE_END.split(line.rstrip("。！"))[-1].strip("*_ ")
     is_cut_off = sentence.endswith((":", "："))  # what should follow the colon is missing
-    if _INTENT.search(sentence) and (is_cut_off or not _ALREADY_DONE.search(sentence)):
+    has_intent = _has_intent(sentence) and (is_cut_off or not _ALREADY_DONE.search(sentence))
+    if not (has_intent or is_cut_off) or _NOT_PROSE.match(line) or text.count("```") % 2:
+        return False
+    if has_intent:
         return not (_waits(tail) or _ADVICE.search(sentence))  # advice in an earlier sentence does not count
-    return is_cut_off and not waits_for_user(text)
+    return not waits_for_user(text)
+
+
+def _has_intent(sentence: str) -> bool:
+    in_english = _INTENT.search(sentence) or _UNDER_WAY.match(sentence)
+    return bool(in_english or (not sentence.isascii() and _INTENT_IN_CHINESE.search(sentence)))
 
 
 def waits_for_user(text: str) -> bool:
@@ -76,7 +86,7 @@ def waits_for_user(text: str) -> bool:
 
 def _prose_tail(text: str) -> str:
     tail = text[-_TAIL_CHARACTERS:].rstrip().lower().replace("’", "'")
-    return tail if tail.endswith("```") else _INLINE_CODE.sub("code", tail)
+    return tail if "`" not in tail or tail.endswith("```") else _INLINE_CODE.sub("code", tail)
 
 
 def _waits(tail: str) -> bool:

@@ -12,6 +12,7 @@ from toolbridge.conversation.notes import NoteCode
 from toolbridge.conversation.parts import Text, ToolCall
 from toolbridge.conversation.request import Request
 from toolbridge.conversation.tokens import estimate_request
+from toolbridge.dialects.detect import inside_fence
 from toolbridge.dialects.think_tags import THINK_CLOSERS
 from toolbridge.gateway.responder import Answered, Context, Failed, Outcome, Responder
 from toolbridge.gateway.steps.send import note_error
@@ -44,14 +45,15 @@ def _slip_in(outcome: Outcome, request: Request, context: Context) -> ApiError |
         return outcome.error if outcome.error.slip else None
     if outcome.finish.reason != "stop" or not request.tools or outcome.finish.stop_sequence:
         return None
-    if any(type(part) is Text and part.refusal for part in outcome.path.reply.parts):
-        return None
+    for part in outcome.path.reply.parts:
+        if type(part) is Text and part.refusal:
+            return None
     text, choice = outcome.path.answer, request.tool_choice
     is_forced = choice is not None and choice.mode in ("required", "tool")
     is_promised = outcome.path.promised_call and context.upstream.learned.trusts("promised_call")
-    if _is_only_reasoning(outcome):
+    if text.rstrip().endswith(THINK_CLOSERS) and _has_unopened_think_tag(outcome):
         slip = model_error("empty_reply", "The model returned reasoning, but no answer and no tool call.")
-    elif not request.output_format and outcome.path.fenced_call():
+    elif not request.output_format and inside_fence(text) and outcome.path.fenced_call():
         slip = model_error("fenced_call", "The model wrote its call inside a code block.")
     elif (is_forced or is_promised) and not waits_for_user(text):
         why = "the request forced one" if is_forced else "its finish reason promised one"
@@ -64,10 +66,9 @@ def _slip_in(outcome: Outcome, request: Request, context: Context) -> ApiError |
     return slip
 
 
-def _is_only_reasoning(outcome: Answered) -> bool:
-    """Return whether the text ends in a think tag that it never opened, as when the prompt holds the opening tag."""
-    is_unopened = any(note.code == NoteCode.ORPHAN_THINK_CLOSER for note in outcome.path.prepared.context.notes)
-    return is_unopened and outcome.path.answer.rstrip().endswith(THINK_CLOSERS)
+def _has_unopened_think_tag(outcome: Answered) -> bool:
+    """Return whether the text closes a think tag that it never opened, as when the prompt holds the opening tag."""
+    return any(note.code == NoteCode.ORPHAN_THINK_CLOSER for note in outcome.path.prepared.context.notes)
 
 
 class _Recovery:
