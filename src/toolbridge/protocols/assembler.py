@@ -199,9 +199,10 @@ class Assembler:
         for draft in list(self._open):
             self.end(draft)
         is_promised = reason == "tool_calls" and self._last_whole_call < 0
-        if reason in ("stop", "tool_calls", None) and self.reached_limit:
-            reason = "length" if self._unconfirmed or self._broken or is_promised else reason
-        if reason not in TRUNCATED:
+        is_in_doubt = self._unconfirmed or self._broken or is_promised
+        if is_in_doubt and reason in ("stop", "tool_calls", None) and self.reached_limit:
+            reason = "length"
+        if is_in_doubt and reason not in TRUNCATED:
             if error := self._call_error(is_finished=reason is not None):
                 self.fail(error)
                 return
@@ -276,7 +277,8 @@ class Assembler:
         return self.usage if self.native or self.usage is None else replace(self.usage, extras=None)
 
     def _show(self, draft: Draft) -> None:
-        self._confirm_calls()  # the model went on, so they were whole
+        if self._unconfirmed:
+            self._confirm_calls()  # the model went on, so they were whole
         self._announce(draft)
 
     def _announce(self, draft: Draft) -> None:

@@ -13,6 +13,7 @@ from toolbridge.conversation.errors import ApiError
 from toolbridge.jsontext import ARRAY, NULL, OBJECT, STRING, Json, LazyStr, decode, opener
 
 _CHUNK = 2**16
+_DECODED_AT_ONCE = 2**12
 # Memory and time grow with the number of JSON values, which the limit on bytes does not bound well enough.
 _MAX_VALUES = 500_000
 _MARKS = b",[{"  # each value but the outermost follows one of these
@@ -93,9 +94,11 @@ def _check_encoding(body: bytes) -> None:
     """Raise UnicodeDecodeError unless the body is UTF-8. Nothing else checks the strings that are left encoded."""
     if body.isascii():
         return
-    decoder, view = codecs.getincrementaldecoder("utf-8")(), memoryview(body)
-    for start in range(0, len(body), _CHUNK):  # in chunks, since a decoded string can be four times as large
-        decoder.decode(view[start : start + _CHUNK], final=start + _CHUNK >= len(body))
+    # In stretches, since one character can make all that is decoded with it four times as large, and slow.
+    view, at = memoryview(body), 0
+    while at < len(body):
+        end = at + _DECODED_AT_ONCE
+        at += codecs.utf_8_decode(view[at:end], "strict", end >= len(body))[1]
 
 
 def _read(data: bytes | Raw, annotation: Any, path: str) -> Any:

@@ -36,14 +36,9 @@ class Client:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
+            # A compressing proxy would hold a stream back.
+            headers={"user-agent": "toolbridge", "accept-encoding": "identity", "via": self.via},
         )
-        # A compressing proxy would hold a stream back.
-        self._headers = {
-            "user-agent": "toolbridge",
-            "content-type": "application/json",
-            "accept-encoding": "identity",
-            "via": self.via,
-        }
 
     async def __aenter__(self) -> Self:
         return self
@@ -84,7 +79,7 @@ class Client:
                 request.method,
                 request.url,
                 data=None if request.body is None else _Body(request.body),
-                headers=self._headers | request.headers,
+                headers=request.headers,
                 allow_redirects=False,  # a key is for the host that it was set up for
                 proxy=endpoint.proxy,
                 ssl=endpoint.tls,

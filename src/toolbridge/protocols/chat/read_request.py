@@ -136,7 +136,6 @@ def _read_chat(data: bytes) -> Request:
     wants_usage = bool(options.pop("include_usage", False))
     if options:
         extras["stream_options"] = options
-    wanted = body.response_format or {}
     request = Request(
         protocol=NAME,
         model=body.model,
@@ -156,10 +155,11 @@ def _read_chat(data: bytes) -> Request:
         extras=extras,
         echo={"usage": wants_usage},
     )
-    if wanted.get("type") in (None, "text", "json_object", "json_schema"):
-        request.output_format = openai.read_format(wanted.get("type"), wanted.get("json_schema"), "response_format")
-    else:
-        extras["response_format"] = wanted  # a server's own kind, such as a grammar
+    if wanted := body.response_format:
+        if (kind := wanted.get("type")) in (None, "text", "json_object", "json_schema"):
+            request.output_format = openai.read_format(kind, wanted.get("json_schema"), "response_format")
+        else:
+            extras["response_format"] = wanted  # a server's own kind, such as a grammar
     for at, tool in enumerate(body.tools or ()):
         if tool.type in ("function", "custom"):
             request.tools.append(_tool(tool, f"tools[{at}]"))
@@ -172,9 +172,9 @@ def _read_chat(data: bytes) -> Request:
 
 def _thinking(body: _Body) -> Thinking | None:
     """Read OpenAI's `reasoning_effort`, OpenRouter's `reasoning`, or the `thinking` of DeepSeek, Kimi and Z.ai."""
-    said = present({"reasoning_effort": body.reasoning_effort, "reasoning": body.reasoning, "thinking": body.thinking})
-    if not said:
+    if body.reasoning_effort is None and body.reasoning is None and body.thinking is None:
         return None
+    said = present({"reasoning_effort": body.reasoning_effort, "reasoning": body.reasoning, "thinking": body.thinking})
     settings = (body.reasoning or {}) | (body.thinking or {})
     off = settings.get("enabled") is False or settings.get("type") == "disabled"
     effort = "none" if off else body.reasoning_effort or str(settings.get("effort") or "")

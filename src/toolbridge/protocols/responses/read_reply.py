@@ -37,6 +37,7 @@ _REDUNDANT = {
     ),
     *("response.in_progress", "response.queued", "keepalive", "ping"),
 }
+_CONTENT_FIELDS = {"type", "text", "refusal"}
 _ITEM_FIELDS = {"type", "id", "status", "role", "content", "summary", "encrypted_content"}
 _CALL_FIELDS = {"type", "id", "status", "call_id", "name", "namespace", "arguments", "input", "execution"}
 _RESPONSE_FIELDS = {
@@ -129,7 +130,7 @@ class ResponsesReader(ReplyReader):
             self._complete_streamed(list(body.get("output") or ()))
         else:
             for fields in body.get("output") or ():
-                self._complete(self._begin(fields, None), fields)
+                self._complete(self._new_item(fields), fields)
         why = (body.get("incomplete_details") or {}).get("reason")
         out.check_overflow(why)
         is_cut = status == "incomplete" or out.reached_limit  # llama.cpp says "completed" even then
@@ -183,11 +184,16 @@ class ResponsesReader(ReplyReader):
         return items[-1] if items else None
 
     def _begin(self, fields: Json, index: int | None) -> _Item:
-        item = _Item(fields["type"])
+        """Open an item that later events may refer to."""
         self._ids_repeat |= self._named(fields) is not None
+        item = self._new_item(fields)
         self._items.append(item)
         self._open.setdefault(item.kind, []).append(item)
         self._known |= {key: item for key in (fields.get("id"), fields.get("call_id"), index) if key not in (None, "")}
+        return item
+
+    def _new_item(self, fields: Json) -> _Item:
+        item = _Item(fields["type"])
         if item.kind == "message":
             item.extras = unnamed(fields, _ITEM_FIELDS)
         elif item.kind == "reasoning":
@@ -273,18 +279,17 @@ class ResponsesReader(ReplyReader):
     def _complete_message(self, item: _Item, content: list[Json] | tuple[()]) -> None:
         texts = [entry.get("text") or entry.get("refusal") or "" for entry in content]
         drafts = item.drafts
-        if len(drafts) <= len(texts) and all(
-            map(str.startswith, texts, (draft.text for draft in drafts), strict=False)
-        ):
+        streamed = [draft.text for draft in drafts]
+        if not drafts or (len(drafts) <= len(texts) and all(map(str.startswith, texts, streamed, strict=False))):
             for at, entry in enumerate(content):
                 item.part_is_done = True
                 draft = (
                     drafts[at] if at < len(drafts) else self._text_draft(item, refusal=entry.get("type") == "refusal")
                 )
                 self.out.complete(draft, texts[at])
-                draft.part.extras = unnamed(entry, {"type", "text", "refusal"}) or None
+                draft.part.extras = unnamed(entry, _CONTENT_FIELDS) or None
         else:  # the stream divided the text in another way
-            earlier = sum(len(draft.text) for draft in drafts[:-1])
+            earlier = sum(map(len, streamed[:-1]))
             self.out.complete(drafts[-1], "".join(texts)[earlier:])
         for draft in drafts:
             if item.extras:

@@ -42,8 +42,9 @@ class Toolbox:
                 space = Namespace(_name(shape), plain(string(shape.description, "tools")))
                 names += self.add(shape.tools or [], inline=inline, namespace=space)
             elif tool := _tool(shape):
-                tool.namespace, tool.inline = namespace, inline
-                names.append(tool.qualified_name)
+                if namespace or inline:
+                    tool.namespace, tool.inline = namespace, inline
+                names.append(tool.qualified_name if namespace else tool.name)
                 self._tools.setdefault((names[-1], tool.name), tool)
             else:
                 is_search = shape.type.startswith("web_search")

@@ -57,7 +57,7 @@ def write_request(request: Request, turns: list[Json], quirks: Quirks, notes: No
         body["instructions"] = text_of(system.pop(0).parts)
     elif quirks.needs_instructions:
         body["instructions"] = "Follow the conversation."
-    body["input"] = write_turns(system, native, quirks) + turns
+    body["input"] = write_turns(system, native, quirks) + turns if system else turns
     return body
 
 
@@ -156,12 +156,13 @@ def _output(result: ToolResult) -> LazyStr | list[Json]:
 def _part(part: Part, by_assistant: bool) -> Json:
     written: Json
     match part:
-        case Text(refusal=True):
-            written = {"type": "refusal", "refusal": part.encoded}
-        case Text() if by_assistant:
-            written = {"type": "output_text", "text": part.encoded, "annotations": []}
         case Text():
-            written = {"type": "input_text", "text": part.encoded}
+            if part.refusal:
+                written = {"type": "refusal", "refusal": part.encoded}
+            elif by_assistant:
+                written = {"type": "output_text", "text": part.encoded, "annotations": []}
+            else:
+                written = {"type": "input_text", "text": part.encoded}
         case Media(is_image=True):
             written = {"type": "input_image", "image_url": pre_encoded(part.as_url()), "detail": part.detail or "auto"}
         case Media() if part.url:
