@@ -23,6 +23,7 @@ from tests.support.asking import (
     until_in_flight,
 )
 from tests.support.endpoint import plain
+from tests.support.translating import offering
 from tests.support.upstream import APIS, After, Call, Edited, Gate, Reply, Text, paused_before
 
 ONE_AT_ONCE = provider("max_concurrency = 1")
@@ -110,12 +111,12 @@ def test_each_request_in_flight_keeps_its_own_timeout(gateway, upstream):
     assert patient.result().status == 200
 
 
-@pytest.mark.parametrize("pause", [0, 0.05], ids=["at once", "slowly"])
-def test_a_stream_is_labelled_alike_however_soon_it_ends(pause, default_gateway, upstream):
-    upstream.will(Edited(HELLO, lambda events: [*events[:-1], pause, events[-1]] if pause else events))
-    response = ask(default_gateway, stream=True)
+def test_a_stream_that_is_held_to_its_end_is_still_a_stream(post, upstream):
+    upstream.will(Reply(Call("find", {"q": "a needle"})))
+    response = post("chat", offering("chat", {"find": {"type": "object"}}, model="chat", stream=True))
     assert response.headers["content-type"] == "text/event-stream" and response.headers["x-request-id"]
-    assert list(events(response))[-1] == "[DONE]"
+    *chunks, ending = events(response)
+    assert "a needle" in json.dumps(chunks) and ending == "[DONE]"
 
 
 def test_a_reply_may_take_longer_than_every_timeout(gateway, upstream):
