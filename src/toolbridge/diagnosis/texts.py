@@ -38,6 +38,5 @@ def described_part(part: Part) -> str:
 def task_in(request: Request) -> str:
     """The start of what the user first asked for. Agents put their own words ahead of that, or in tags."""
     said = [part for part in opening_parts(request.messages) if isinstance(part, (Text, Native))]
-    texts = list(map(text_in, reversed(said)))
-    task = next((text for text in texts if not text.lstrip().startswith("<")), None)
-    return first_words(task or (texts[0] if texts else ""), _TASK_CHARACTERS)
+    task = next((text for text in map(text_in, reversed(said)) if not text.lstrip().startswith("<")), None)
+    return first_words(task or (text_in(said[-1]) if said else ""), _TASK_CHARACTERS)

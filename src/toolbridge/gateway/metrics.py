@@ -67,7 +67,7 @@ class Metrics:
             if usage := attempt.usage:
                 counts = usage.fresh_input, usage.cache_read, usage.cache_write, usage.output
                 for kind, count in zip(_TOKEN_KINDS, counts, strict=True):
-                    gained["tokens", attempt.model, kind] += count if count > 0 else 0
+                    gained["tokens", attempt.model, kind] += max(count, 0)
             if attempt.model and attempt.model == previous:  # a web search has no model
                 gained["retries", attempt.model] += 1
             previous = attempt.model

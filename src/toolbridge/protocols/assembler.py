@@ -277,8 +277,7 @@ class Assembler:
         return self.usage if self.native or self.usage is None else replace(self.usage, extras=None)
 
     def _show(self, draft: Draft) -> None:
-        if self._unconfirmed:
-            self._confirm_calls()  # the model went on, so they were whole
+        self._confirm_calls()  # the model went on, so they were whole
         self._announce(draft)
 
     def _announce(self, draft: Draft) -> None:

@@ -42,7 +42,7 @@ class Tools:
         if len(loaded) < len(request.tools):
             context.notes.repair(NoteCode.TOOL_SEARCH_EMULATED, "deferred tools that no search found were left out")
         self._allow_short_names()
-        self.hosted = self._hosted(request) if request.hosted_tools else []
+        self.hosted = self._hosted(request)
         self.choice = self._choice(choice) if choice else None
 
     def upstream_name(self, call: ToolCall) -> tuple[str, str]:
@@ -94,8 +94,7 @@ class Tools:
         for name, tool in self.offered.items():
             if name != tool.name and tool.name not in self.offered:
                 short[tool.name] = None if tool.name in short else tool
-        if short:
-            self.offered |= {name: tool for name, tool in short.items() if tool}
+        self.offered |= {name: tool for name, tool in short.items() if tool}
 
     def _hosted(self, request: Request) -> list[HostedTool]:
         context, kept = self._context, []

@@ -138,9 +138,13 @@ class ReplyPath:
 
     def _is_plain_answer(self, events: list[Event]) -> bool:
         """Whether the events are a whole reply of one text that no stage would change, so that none is needed."""
-        end, prepared, request = events[len(events) - 2], self.prepared, self.prepared.request
-        if not (type(end) is PartEnd and type(end.part) is Text and tuple(map(type, events)) == _ONE_PART):
+        if (
+            tuple(map(type, events)) != _ONE_PART
+            or type(end := events[-2]) is not PartEnd
+            or type(end.part) is not Text
+        ):
             return False
+        prepared, request = self.prepared, self.prepared.request
         if request.stop or request.compact or prepared.secrets or prepared.target.quirks.starts_in_reasoning:
             return False
         text = end.part.text

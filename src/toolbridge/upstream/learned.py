@@ -90,7 +90,7 @@ class Learned:
 
     def trusts(self, signal: str) -> bool:
         """Return whether a sign of a lost call, such as a token count, is still reliable on this server."""
-        return signal not in self._false_alarms or self._count_false_alarms(signal) < _FALSE_ALARMS_TO_DISTRUST
+        return self._count_false_alarms(signal) < _FALSE_ALARMS_TO_DISTRUST
 
     def false_alarm(self, signal: str) -> None:
         self._false_alarms[signal] = self._count_false_alarms(signal) + 1, time.monotonic() + REFUSED_SECONDS

@@ -280,7 +280,7 @@ class ResponsesReader(ReplyReader):
         texts = [entry.get("text") or entry.get("refusal") or "" for entry in content]
         drafts = item.drafts
         streamed = [draft.text for draft in drafts]
-        if not drafts or (len(drafts) <= len(texts) and all(map(str.startswith, texts, streamed, strict=False))):
+        if len(drafts) <= len(texts) and all(map(str.startswith, texts, streamed, strict=False)):
             for at, entry in enumerate(content):
                 item.part_is_done = True
                 draft = (
